@@ -48,8 +48,8 @@ impl Checker {
         self.0.observe(serde_json::from_str(observed).ok());
     }
 
-    pub fn sheet(&self, text: &str, section: &str) -> String {
-        serde_json::to_string(&self.0.sheet(text, section)).unwrap_or_default()
+    pub fn view(&self, text: &str, section: &str) -> String {
+        serde_json::to_string(&self.0.view(text, section)).unwrap_or_default()
     }
 
     pub fn conflict(&self, text: &str, base: &str, theirs: &str) -> String {

@@ -32,8 +32,8 @@ extern "C" {
     pub fn surround(this: &Checker, policies: &str) -> Result<(), JsValue>;
     #[wasm_bindgen(method)]
     pub fn observe(this: &Checker, observed: &str);
-    #[wasm_bindgen(method, js_name = sheet)]
-    fn sheet_json(this: &Checker, text: &str, section: &str) -> String;
+    #[wasm_bindgen(method, js_name = view)]
+    fn view_json(this: &Checker, text: &str, section: &str) -> String;
     #[wasm_bindgen(method, js_name = conflict)]
     fn conflict_json(this: &Checker, text: &str, base: &str, theirs: &str) -> String;
     #[wasm_bindgen(method, js_name = overwritten)]
@@ -149,8 +149,8 @@ impl Checker {
         Some(module.checker(service))
     }
 
-    pub fn sheet(&self, text: &str, section: &str) -> EditorView {
-        decoded(self.sheet_json(text, section))
+    pub fn view(&self, text: &str, section: &str) -> EditorView {
+        decoded(self.view_json(text, section))
     }
 
     pub fn conflict(&self, text: &str, base: &str, theirs: &str) -> Conflict {

@@ -29,7 +29,7 @@ impl SessionContext {
         Effect::new(move || {
             if auth
                 .0
-                .with(|standing| matches!(standing, AuthState::SignedIn(_) | AuthState::SignedOut))
+                .with(|state| matches!(state, AuthState::SignedIn(_) | AuthState::SignedOut))
             {
                 preferences::set_signed_in_identity(&auth.identity());
             }

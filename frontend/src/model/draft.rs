@@ -81,11 +81,11 @@ impl Draft {
     /// Returns the first reason why the draft cannot be saved.
     pub fn why_not_savable(
         &self,
-        sheet: &EditorView,
+        view: &EditorView,
         latest: u64,
         rollout: Option<&RolloutSummary>,
     ) -> Option<String> {
-        let reason = if !sheet.mistakes.is_empty() {
+        let reason = if !view.mistakes.is_empty() {
             "Mend the mistakes first.".into()
         } else if latest != self.based_on {
             "The policy has changed. Merge that into your draft first.".into()
@@ -95,7 +95,7 @@ impl Draft {
             && rollout.canaries > 0
         {
             format!("Promote or roll back version {} first.", rollout.version)
-        } else if sheet.remarks.iter().any(|remark| remark.blocks) {
+        } else if view.annotations.iter().any(|annotation| annotation.blocks) {
             "Mend each new error, or waive it with a reason.".into()
         } else {
             return None;
@@ -154,17 +154,16 @@ pub fn reach(stages: &str, live: u32) -> String {
 }
 
 /// Builds the labels that count what the checker found, such as "2 changes" and "1 warning".
-pub fn count_labels(sheet: &EditorView) -> Vec<StatusLabel> {
+pub fn count_labels(view: &EditorView) -> Vec<StatusLabel> {
     let at = |level| {
-        sheet
-            .remarks
+        view.annotations
             .iter()
-            .filter(|remark| remark.level == level && !remark.waived)
+            .filter(|annotation| annotation.level == level && !annotation.waived)
             .count()
     };
     let counts = [
-        (sheet.mistakes.len(), "mistake", Tone::Failing),
-        (sheet.changes.len(), "change", Tone::Progress),
+        (view.mistakes.len(), "mistake", Tone::Failing),
+        (view.changes.len(), "change", Tone::Progress),
         (at(Level::Error), "error", Tone::Failing),
         (at(Level::Warning), "warning", Tone::Degraded),
     ];

@@ -177,9 +177,9 @@ impl From<ItemKind> for StatusLabel {
 }
 
 impl From<&Annotation> for StatusLabel {
-    fn from(remark: &Annotation) -> Self {
-        match remark.level {
-            _ if remark.waived => Tone::Human.label("Waived"),
+    fn from(annotation: &Annotation) -> Self {
+        match annotation.level {
+            _ if annotation.waived => Tone::Human.label("Waived"),
             Level::Error => Tone::Failing.label("Error"),
             Level::Warning => Tone::Degraded.label("Warning"),
             Level::NotChecked => Tone::Unknown.label("Not checked"),

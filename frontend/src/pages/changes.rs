@@ -57,7 +57,7 @@ fn change(entry: Derived<AuditEntry>, name_service: bool) -> AnyView {
     });
     let entry = entry.get();
     let at = entry.at;
-    let deed = format!("{} {}", entry.source.name, entry.describe());
+    let summary = format!("{} {}", entry.source.name, entry.describe());
     let service = entry
         .service
         .as_ref()
@@ -69,8 +69,8 @@ fn change(entry: Derived<AuditEntry>, name_service: bool) -> AnyView {
             <div>
                 {service.map(|service| view! { <strong>{service}</strong> })}
                 <p>{match links::of(&entry) {
-                    Some(more) => view! { <a class="plain" href=more>{deed}</a> }.into_any(),
-                    None => deed.into_any(),
+                    Some(more) => view! { <a class="plain" href=more>{summary}</a> }.into_any(),
+                    None => summary.into_any(),
                 }}</p>
                 {entry.reason.map(|reason| view! { <q class="dim">{reason}</q> })}
             </div>

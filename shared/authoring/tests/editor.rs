@@ -41,12 +41,12 @@ fn add(text: &str, block: &str) -> String {
     editor::add(text, &format!("{DB}/{block}")).unwrap()
 }
 
-fn inputs(sheet: EditorView) -> impl Iterator<Item = Input> {
-    sheet.blocks.into_iter().flat_map(|block| block.inputs)
+fn inputs(view: EditorView) -> impl Iterator<Item = Input> {
+    view.blocks.into_iter().flat_map(|block| block.inputs)
 }
 
 fn input(text: &str, field: &str) -> Option<Input> {
-    inputs(editor().sheet(text, DB)).find(|input| input.path == format!("{DB}/{field}"))
+    inputs(editor().view(text, DB)).find(|input| input.path == format!("{DB}/{field}"))
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn values_are_explained_and_set_beside_the_traffic() {
 
 #[test]
 fn traffic_that_could_not_be_read_is_not_called_none() {
-    let note = |editor: Editor| inputs(editor.sheet(STABLE, "inbound")).next().unwrap().note;
+    let note = |editor: Editor| inputs(editor.view(STABLE, "inbound")).next().unwrap().note;
     assert_eq!(note(editor()), "No traffic in the last 10 min.");
     assert_eq!(
         note(Editor::new("a".parse().unwrap())),
@@ -100,8 +100,8 @@ fn a_mistake_stands_at_its_own_field_alone() {
         ),
         ("other_attempts", "mesh", "other_attempts", "whole number"),
     ] {
-        let sheet = editor().sheet(&set(STABLE, field, typed), DB);
-        let marked = Vec::from_iter(inputs(sheet).filter(|input| !input.mistake.is_empty()));
+        let view = editor().view(&set(STABLE, field, typed), DB);
+        let marked = Vec::from_iter(inputs(view).filter(|input| !input.mistake.is_empty()));
         assert!(
             matches!(&marked[..], [only] if only.path.ends_with(at) && only.mistake.contains(words)),
             "{marked:?}"
@@ -114,8 +114,8 @@ fn a_new_error_blocks_until_it_is_waived_in_the_form() {
     let retried = add(STABLE, "retry");
     let blocking = |text: &str| {
         editor()
-            .sheet(text, DB)
-            .remarks
+            .view(text, DB)
+            .annotations
             .iter()
             .filter(|finding| finding.blocks)
             .count()
@@ -148,8 +148,8 @@ fn lint_reads_the_other_services_candidates() {
         editor.surround(&from_value::<Vec<_>>(json!([db])).unwrap());
         Vec::from_iter(
             editor
-                .sheet(STABLE, "")
-                .remarks
+                .view(STABLE, "")
+                .annotations
                 .into_iter()
                 .filter(|finding| finding.level == Level::Warning)
                 .map(|finding| finding.rule),
@@ -207,7 +207,7 @@ fn every_section_and_block_is_valid_as_it_is_added() {
             .chain(blocks)
         {
             text = editor::add(&text, &path).unwrap();
-            assert_eq!(editor().sheet(&text, "").mistakes, [], "{text}");
+            assert_eq!(editor().view(&text, "").mistakes, [], "{text}");
         }
     }
     assert_eq!(
@@ -224,7 +224,7 @@ fn a_draft_of_another_service_or_of_several_is_a_mistake() {
         "",
         "service: [a",
     ] {
-        assert_eq!(editor().sheet(text, "").mistakes.len(), 1, "{text}");
+        assert_eq!(editor().view(text, "").mistakes.len(), 1, "{text}");
     }
 }
 
@@ -396,23 +396,23 @@ proptest! {
             }
         }
         let uncommented = editor::merge(&edited[edits[0]], STABLE, &edited[edits[1]]).unwrap();
-        prop_assert_eq!(editor().sheet(&merged, "").changes, editor().sheet(&uncommented, "").changes);
+        prop_assert_eq!(editor().view(&merged, "").changes, editor().view(&uncommented, "").changes);
     }
 
     #[test]
     fn whatever_is_typed_changes_one_field_and_can_be_cleared(place: prop::sample::Index, typed in "[ -~é]{0,12}") {
         let full = ["retry", "rate_limit", "hedge", "fallback"].iter().fold(STABLE.into(), |text: String, block| add(&text, block));
-        let before = Vec::from_iter(inputs(editor().sheet(&full, DB)).filter(|input| !input.path.contains("waive") && input.choices.is_empty()));
+        let before = Vec::from_iter(inputs(editor().view(&full, DB)).filter(|input| !input.path.contains("waive") && input.choices.is_empty()));
         let chosen = place.get(&before);
 
         // Text that YAML cannot hold there, such as a repeated layer, may be refused.
         let Ok(text) = editor::set(&full, &chosen.path, &typed) else { return Ok(()) };
 
-        let after = Vec::from_iter(inputs(editor().sheet(&text, DB)));
+        let after = Vec::from_iter(inputs(editor().view(&text, DB)));
         for other in before.iter().filter(|input| input.path != chosen.path) {
             prop_assert!(after.iter().any(|now| (&now.path, &now.value) == (&other.path, &other.value)), "{text}");
         }
         let restored = editor::set(&text, &chosen.path, &chosen.value).unwrap();
-        prop_assert_eq!(editor().sheet(&restored, DB).changes, editor().sheet(&full, DB).changes);
+        prop_assert_eq!(editor().view(&restored, DB).changes, editor().view(&full, DB).changes);
     }
 }

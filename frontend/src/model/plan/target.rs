@@ -78,7 +78,7 @@ impl ControlTarget {
 
     /// `clock` is the formatted time at which the override ends.
     pub fn engage_sentence(&self, terms: OverrideTerms, agents: u32, clock: &str) -> String {
-        let deed = match self.kind {
+        let summary = match self.kind {
             OverrideKind::Brownout | OverrideKind::Kill => self.act(),
             OverrideKind::ForceOpen => format!("Refuse every call to {}", self.name),
             OverrideKind::ForceClosed => format!("Let calls to {} past its breaker", self.name),
@@ -87,7 +87,7 @@ impl ControlTarget {
         };
         let reach = self.reach(terms.percent);
         let ending = ending(terms.at_expiry, clock, terms.lasts);
-        format!("{deed} {reach}, {}, {ending}", count(agents, "instance"))
+        format!("{summary} {reach}, {}, {ending}", count(agents, "instance"))
     }
 
     pub fn engage(&self, terms: OverrideTerms, reason: &Reason) -> WriteRequest {

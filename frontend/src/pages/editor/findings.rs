@@ -35,28 +35,31 @@ fn list(items: Vec<AnyView>, of: usize) -> AnyView {
 }
 
 /// If `editor` is given, each finding links to its section of the form.
-pub fn remarks(all: &[Annotation], editor: Option<EditorState>) -> AnyView {
-    let remark = |remark: &Annotation| {
-        let place = match editor.zip(remark.section.clone()) {
+pub fn annotations(all: &[Annotation], editor: Option<EditorState>) -> AnyView {
+    let annotation = |annotation: &Annotation| {
+        let place = match editor.zip(annotation.section.clone()) {
             Some((editor, section)) => link(
-                remark.place.clone(),
+                annotation.place.clone(),
                 Callback::new(move |()| editor.show(&section)),
             ),
-            None => remark.place.clone().into_any(),
+            None => annotation.place.clone().into_any(),
         };
         item(
-            remark.into(),
+            annotation.into(),
             place,
-            remark.rule.clone(),
-            remark.words.clone(),
+            annotation.rule.clone(),
+            annotation.words.clone(),
         )
     };
-    list(all.iter().take(MAX_SHOWN).map(remark).collect(), all.len())
+    list(
+        all.iter().take(MAX_SHOWN).map(annotation).collect(),
+        all.len(),
+    )
 }
 
 pub fn findings(editor: EditorState) -> AnyView {
-    let found = selector(editor.sheet, |sheet| {
-        (sheet.mistakes.clone(), sheet.remarks.clone())
+    let found = selector(editor.view, |view| {
+        (view.mistakes.clone(), view.annotations.clone())
     });
     let mistake = move |Diagnostic {
                             line,
@@ -82,7 +85,7 @@ pub fn findings(editor: EditorState) -> AnyView {
             list(mistakes.into_iter().map(mistake).collect(), 0)
         }
         (_, all) if all.is_empty() => empty("No findings."),
-        (_, all) => remarks(&all, Some(editor)),
+        (_, all) => annotations(&all, Some(editor)),
     };
     body.into_any()
 }

@@ -10,8 +10,8 @@ use crate::{
 };
 
 pub fn form(editor: EditorState) -> AnyView {
-    let outline = selector(editor.sheet, |sheet| sheet.outline.clone());
-    let blocks = selector(editor.sheet, |sheet| sheet.blocks.clone());
+    let outline = selector(editor.view, |view| view.outline.clone());
+    let blocks = selector(editor.view, |view| view.blocks.clone());
     let unreadable = selector(outline, Vec::is_empty);
     let missing = selector(blocks, Vec::is_empty);
     // On a phone, the outline folds away.
@@ -32,14 +32,14 @@ pub fn form(editor: EditorState) -> AnyView {
     view! {
         <div class="form">
             <button type="button" class="sections" aria-expanded=move || open.get().to_string() on:click=move |_| open.set(!open.get())>"Choose a section"</button>
-            <nav class="outline" aria-label="Sections" on:click=move |_| open.set(false)>{move || outline.get().into_iter().map(|group| chapter(editor, group)).collect_view()}</nav>
+            <nav class="outline" aria-label="Sections" on:click=move |_| open.set(false)>{move || outline.get().into_iter().map(|group| outline_group(editor, group)).collect_view()}</nav>
             <div class="panel">{fields}</div>
         </div>
     }
     .into_any()
 }
 
-fn chapter(
+fn outline_group(
     editor: EditorState,
     OutlineGroup {
         path,

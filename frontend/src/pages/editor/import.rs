@@ -14,7 +14,7 @@ use crate::{
 pub fn dialog(editor: EditorState) -> AnyView {
     let dialogs = Dialogs::from_context();
     let draft = editor.draft.get();
-    let (into, pasted) = if editor.sheet.read().is_resilience4j {
+    let (into, pasted) = if editor.view.read().is_resilience4j {
         (draft.base, draft.text)
     } else {
         (draft.text, String::new())

@@ -75,9 +75,9 @@ fn page(editor: EditorState) -> AnyView {
         view! { <button type="button" aria-pressed=pressed on:click=move |_| editor.address.set("view", view)>{label}</button> }
     };
     let origin = selector(editor.draft, Draft::provenance);
-    let counts = selector(editor.sheet, count_labels);
-    let changes = selector(editor.sheet, |sheet| {
-        sheet.mistakes.is_empty().then(|| sheet.changes.clone())
+    let counts = selector(editor.view, count_labels);
+    let changes = selector(editor.view, |view| {
+        view.mistakes.is_empty().then(|| view.changes.clone())
     });
     let changes = move || {
         changes.get().map_or_else(
@@ -90,7 +90,7 @@ fn page(editor: EditorState) -> AnyView {
     });
     let refusal = Signal::derive(move || {
         editor.draft.read().why_not_savable(
-            &editor.sheet.read(),
+            &editor.view.read(),
             editor.latest.read().based_on,
             rollout.get().as_ref(),
         )

@@ -16,7 +16,7 @@ pub fn notices(editor: EditorState) -> AnyView {
         draft.based_on != editor.latest.read().based_on
     });
     let unkept = || view! { <p class="notice tone-degraded">"This browser is not keeping the draft. A reload would lose it."</p> };
-    let is_foreign = selector(editor.sheet, |sheet| sheet.is_resilience4j);
+    let is_foreign = selector(editor.view, |view| view.is_resilience4j);
     let dialogs = Dialogs::from_context();
     let foreign = move || {
         let open = |dialog: fn(EditorState) -> AnyView| {

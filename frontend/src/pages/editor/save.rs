@@ -6,7 +6,7 @@ use fusebox_authoring::editor::EditorView;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
-use super::{EditorState, copy::overwritten, findings::remarks};
+use super::{EditorState, copy::overwritten, findings::annotations};
 use crate::{
     browser::environment::EnvironmentContext,
     components::{Field, Form, Modal, Select, selector},
@@ -20,9 +20,9 @@ pub fn dialog(editor: EditorState) -> AnyView {
     let draft = editor.draft.get();
     let EditorView {
         changes,
-        remarks: mut warnings,
+        annotations: mut warnings,
         ..
-    } = editor.sheet.get();
+    } = editor.view.get();
     warnings.retain(|warning| warning.level != Level::NotChecked && !warning.waived);
     let needs_approval = (EnvironmentContext::from_context().environments.value).with(|all| {
         all.iter()
@@ -107,7 +107,7 @@ pub fn dialog(editor: EditorState) -> AnyView {
             <Form act write done cancellable=true>
                 <div class="panel">{diff(&changes)}</div>
                 {replaces}
-                {(!warnings.is_empty()).then(|| view! { <div class="panel">{remarks(&warnings, None)}</div> })}
+                {(!warnings.is_empty()).then(|| view! { <div class="panel">{annotations(&warnings, None)}</div> })}
                 <Field label="Reason" value=reason first=true />
                 {can_stage.then(|| view! { <Select label="Send it" options=ways.to_vec() value=way choose=move |chosen: String| way.set(chosen) /> })}
                 {plan}

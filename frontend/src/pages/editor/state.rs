@@ -35,7 +35,7 @@ pub struct EditorState {
     pub latest: Derived<Draft>,
     /// The draft that is being edited, or else `latest`.
     pub draft: Derived<Draft>,
-    pub sheet: Derived<EditorView>,
+    pub view: Derived<EditorView>,
     /// This counter rises each time that the checker is given the environment's policies.
     pub policy_updates: Derived<u32>,
     /// The path of the section that the form shows.
@@ -82,7 +82,7 @@ impl EditorState {
                 String::new()
             }
         });
-        // These two values count the updates that the checker has been given. `sheet` reads them,
+        // These two values count the updates that the checker has been given. `view` reads them,
         // so that it is computed again after each update.
         let policy_updates = Derived::new(move |updates: Option<&u32>| {
             let policies = serde_json::to_string(&*all.read()).unwrap_or_default();
@@ -96,11 +96,11 @@ impl EditorState {
             updates.map_or(0, |updates| updates + 1)
         });
         let section = selector(address.query, |query| query.get("section").to_owned());
-        let sheet = Derived::new(move |_| {
+        let view = Derived::new(move |_| {
             let _updates = (policy_updates.get(), traffic_updates.get());
             checker
                 .read_value()
-                .sheet(&draft.read().text, &section.read())
+                .view(&draft.read().text, &section.read())
         });
         let editor = Self {
             names,
@@ -116,7 +116,7 @@ impl EditorState {
             policy: own,
             latest,
             draft,
-            sheet,
+            view,
             policy_updates,
             section,
             line: RwSignal::new(None),

@@ -24,11 +24,11 @@ fn drawn(
     }: Waterfall,
 ) -> AnyView {
     let place = move |ms: f64| percent(100.0 * ms / total_ms.max(deadline_ms.unwrap_or(0.0)));
-    let stretch = move |Segment {
-                            phase,
-                            from_ms,
-                            until_ms,
-                        }| {
+    let segment_bar = move |Segment {
+                                phase,
+                                from_ms,
+                                until_ms,
+                            }| {
         view! { <span class=color(phase) style:left=place(from_ms) style:width=place(until_ms - from_ms)></span> }
     };
     let bar = move |Bar {
@@ -40,7 +40,7 @@ fn drawn(
         view! {
             <li>
                 <p><strong>{dependency.to_string()}</strong>" "<span class="dim">{arithmetic}</span></p>
-                <div>{stretches.into_iter().map(stretch).collect_view()}{line}</div>
+                <div>{stretches.into_iter().map(segment_bar).collect_view()}{line}</div>
             </li>
         }
     };
@@ -66,7 +66,7 @@ fn drawn(
 }
 
 pub fn waterfall(editor: EditorState) -> AnyView {
-    let waterfall = selector(editor.sheet, |sheet| sheet.waterfall.clone());
+    let waterfall = selector(editor.view, |view| view.waterfall.clone());
     (move || {
         waterfall
             .get()

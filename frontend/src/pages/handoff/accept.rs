@@ -193,7 +193,7 @@ impl Review {
         let Handoff {
             environment, mark, ..
         } = self.handoff.get();
-        let deeds = CHOICES.into_iter().filter_map(|(choice, _, verb)| {
+        let summaries = CHOICES.into_iter().filter_map(|(choice, _, verb)| {
             let number = decisions
                 .iter()
                 .filter(|(_, decided)| *decided == Some(choice))
@@ -201,7 +201,7 @@ impl Review {
             (number > 0)
                 .then(|| view! { <p>{format!("{}: {verb}.", count(number, "override"))}</p> })
         });
-        let deeds = deeds.collect_view();
+        let summaries = summaries.collect_view();
         let words = format!("Take the shift in {environment}, and freeze this report.");
         let decisions = Vec::from_iter(
             decisions
@@ -227,7 +227,7 @@ impl Review {
         };
         view! {
             <Modal title="Accept the handoff">
-                <Form act="Accept the handoff" write done cancellable=true><p class="sentence">{words}</p>{deeds}</Form>
+                <Form act="Accept the handoff" write done cancellable=true><p class="sentence">{words}</p>{summaries}</Form>
             </Modal>
         }
         .into_any()

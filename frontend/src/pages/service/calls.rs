@@ -109,11 +109,11 @@ pub fn Inbound(environment: Name, service: Derived<Service>) -> impl IntoView {
     }
 }
 
-fn override_lines(service: Derived<Service>, levers: &'static [ControlKind]) -> AnyView {
+fn override_lines(service: Derived<Service>, kinds: &'static [ControlKind]) -> AnyView {
     let active = selector(service, |service| {
         service
             .overrides()
-            .filter(|active| levers.contains(&active.engaged.kind.control_kind()))
+            .filter(|active| kinds.contains(&active.engaged.kind.control_kind()))
             .cloned()
             .collect()
     });

@@ -123,13 +123,13 @@ fn changes(changes: Derived<Vec<AuditEntry>>, own: Derived<Name>) -> AnyView {
             .as_ref()
             .filter(|name| **name != *own.read())
             .map(|name| format!("In {name}, "));
-        let deed = format!(
+        let summary = format!(
             "{}{} {}",
             elsewhere.unwrap_or_default(),
             entry.source.name,
             entry.describe()
         );
-        view! { <li><b>{index + 1}</b><time>{move || local_time::second(entry.at, live.now())}</time>{deed}</li> }
+        view! { <li><b>{index + 1}</b><time>{move || local_time::second(entry.at, live.now())}</time>{summary}</li> }
     };
     let earlier = move || {
         let label = format!("Show {}", count(hidden() as u64, "earlier change"));

@@ -125,7 +125,7 @@ fn waivers(draft: &Draft, section_keys: &[&str], view: &EditorView) -> Option<Bl
     let here = Some(section_keys.join("/"));
     let mut rules = draft.keys(&waive_keys);
     let open = view
-        .remarks
+        .annotations
         .iter()
         .filter(|finding| finding.level != Level::NotChecked && !finding.waived);
     // A finding in another service can be waived only at the top level of this one.

@@ -126,7 +126,7 @@ impl Editor {
 
     /// Works out everything that the editor shows of the draft `text`, including the form for the
     /// section at the path `section`.
-    pub fn sheet(&self, text: &str, section: &str) -> EditorView {
+    pub fn view(&self, text: &str, section: &str) -> EditorView {
         let mut view = EditorView::default();
         match parse_draft(text) {
             Ok(policy) if policy.service == self.service => {
@@ -134,7 +134,7 @@ impl Editor {
                 let candidates = policies_in(&self.candidates);
                 let findings =
                     lint::review_either_way(&stable, &candidates, &[&policy], &self.observed);
-                view.remarks = self.annotations(&findings);
+                view.annotations = self.annotations(&findings);
                 view.changes = policy::diff(
                     self.stable.get(&self.service).map(|(_, stable)| stable),
                     &policy,

@@ -17,7 +17,7 @@ wire! {
         /// True if the text is not a policy but Resilience4j's configuration, which can be
         /// imported.
         pub is_resilience4j: bool,
-        pub remarks: Vec<Annotation>,
+        pub annotations: Vec<Annotation>,
         /// The differences from the stable version.
         pub changes: Vec<FieldChange>,
         pub waterfall: Option<Waterfall>,
