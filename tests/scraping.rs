@@ -197,8 +197,9 @@ async fn a_service_with_an_agent_and_a_scrape_takes_its_calls_from_the_agent_alo
     }
     rounds.store(2, SeqCst);
 
-    let has_both =
-        |it: &History| it.slos[0].total >= 100 && it.calls.as_ref().unwrap().totals["calls"] >= 10;
+    let has_both = |history: &History| {
+        history.slos[0].total >= 100 && history.calls.as_ref().unwrap().totals["calls"] >= 10
+    };
     let history = until(
         async || {
             server

@@ -83,9 +83,9 @@ mod tests {
     #[test]
     fn the_placement_of_a_key_never_changes() {
         // These values were computed with the reference C implementation of XXH3.
-        let placement = Bucketer::of("recommendations");
+        let bucketer = Bucketer::of("recommendations");
         assert_eq!(
-            ["user-1", "user-2", "user-3", ""].map(|key| placement.bucket(key.as_bytes())),
+            ["user-1", "user-2", "user-3", ""].map(|key| bucketer.bucket(key.as_bytes())),
             [7, 32, 31, 26]
         );
     }

@@ -52,7 +52,7 @@ async fn a_timeout_below_normal_latency_is_warned_of_and_rolled_back_and_a_harml
     tab.sees(".why", "A gate found harm.").await;
     tab.sees("main .heading", "Rolled back").await;
     tab.sees("[aria-label=Gates]", "payments: ").await;
-    let reach = |it: &AuditEntry| it.after["canaries"].as_u64();
+    let reach = |entry: &AuditEntry| entry.after["canaries"].as_u64();
     assert_eq!(
         demo.admin
             .audit("service=checkout")

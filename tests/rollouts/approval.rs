@@ -41,7 +41,7 @@ async fn a_change_waits_for_a_second_person_and_an_edit_voids_what_they_read() {
     let approved: Rollout = step(&ben, 4, "approve").await.read();
     assert_eq!((approved.state, approved.from), (Running, Some(3)));
     assert_eq!(
-        fates(&server).await,
+        statuses(&server).await,
         [
             VersionStatus::Replaced,
             VersionStatus::Withdrawn,
@@ -108,7 +108,7 @@ async fn a_rollback_sends_what_was_built_on_that_version_back_to_its_author() {
         "{back:?}"
     );
     assert_eq!(
-        fates(&server).await,
+        statuses(&server).await,
         [
             VersionStatus::Stable,
             VersionStatus::RolledBack,

@@ -38,7 +38,7 @@ async fn a_rate_limit_that_rejects_nearly_everything_is_rolled_back_though_nothi
             .all(|gate| gate.measure != Measure::Failures || gate.canary.bad == 0)
     );
     assert_eq!(
-        (sizes(&server).await, fates(&server).await),
+        (sizes(&server).await, statuses(&server).await),
         (
             vec![(1, 3)],
             vec![VersionStatus::Stable, VersionStatus::RolledBack]

@@ -93,7 +93,7 @@ async fn sizes(server: &Server) -> Vec<(u64, usize)> {
         .collect()
 }
 
-async fn fates(server: &Server) -> Vec<VersionStatus> {
+async fn statuses(server: &Server) -> Vec<VersionStatus> {
     let versions = server
         .admin
         .list::<VersionSummary>(&format!("{CHECKOUT}/versions"))

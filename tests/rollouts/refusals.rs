@@ -22,7 +22,7 @@ async fn a_concurrent_edit_is_refused_and_names_who_came_first() {
         );
     }
     assert_eq!(
-        fates(&server).await,
+        statuses(&server).await,
         [VersionStatus::Replaced, VersionStatus::Stable]
     );
 }
@@ -74,7 +74,7 @@ async fn new_lint_errors_block_a_change_but_nothing_blocks_a_rollback() {
         3
     );
     assert_eq!(
-        fates(&server).await,
+        statuses(&server).await,
         [
             VersionStatus::Replaced,
             VersionStatus::RolledBack,

@@ -39,7 +39,7 @@ async fn a_rollout_carries_on_after_the_server_is_killed() {
         "{ran:?}"
     );
     assert_eq!(
-        (sizes(&server).await, fates(&server).await),
+        (sizes(&server).await, statuses(&server).await),
         (
             vec![(2, 3)],
             vec![VersionStatus::Replaced, VersionStatus::Stable]

@@ -40,7 +40,7 @@ struct Table {
 #[derive(Clone)]
 struct CheckedSwitch {
     percent: u8,
-    placement: Bucketer,
+    bucketer: Bucketer,
     counts: Arc<Counts>,
 }
 
@@ -58,7 +58,7 @@ impl CheckedSwitch {
     fn new(positions: &Positions, name: &str) -> Self {
         Self {
             percent: position(positions, name).percent,
-            placement: Bucketer::of(name),
+            bucketer: Bucketer::of(name),
             counts: Arc::default(),
         }
     }
@@ -68,7 +68,7 @@ impl CheckedSwitch {
         let is_allowed = match (self.percent, key) {
             (0, _) => true,
             (100.., _) => false,
-            (percent, Some(key)) => self.placement.bucket(key) >= percent,
+            (percent, Some(key)) => self.bucketer.bucket(key) >= percent,
             (percent, None) => random() * 100.0 >= f64::from(percent),
         };
         let counter = if is_allowed {

@@ -25,7 +25,7 @@ use crate::{
     encoding::{exact_ms, extend, outcome_json, rounded_ms, step_json, tick, word},
 };
 
-enum Due {
+enum Scheduled {
     Action(Action),
     Timer(usize),
     Reply {
@@ -76,7 +76,7 @@ struct Recorder {
     random: f64,
     now: u64,
     /// What is to come, by its time and then by the order in which it was scheduled.
-    agenda: BTreeMap<(u64, usize), Due>,
+    queue: BTreeMap<(u64, usize), Scheduled>,
     scheduled: usize,
     calls: BTreeMap<usize, Call>,
     last_id: usize,
@@ -98,7 +98,7 @@ impl Case {
             agent: AgentState::new(identity, BTreeMap::new()),
             random: self.random,
             now: 0,
-            agenda: BTreeMap::new(),
+            queue: BTreeMap::new(),
             scheduled: 0,
             calls: BTreeMap::new(),
             last_id: 0,
@@ -107,9 +107,9 @@ impl Case {
             events: Vec::new(),
         };
         for (at, action) in self.actions {
-            recorder.schedule(at, Due::Action(action));
+            recorder.schedule(at, Scheduled::Action(action));
         }
-        while let Some(((at, _), due)) = recorder.agenda.pop_first() {
+        while let Some(((at, _), due)) = recorder.queue.pop_first() {
             recorder.now = at;
             recorder.handle(due);
         }
@@ -119,9 +119,9 @@ impl Case {
 }
 
 impl Recorder {
-    fn schedule(&mut self, at: u64, due: Due) {
+    fn schedule(&mut self, at: u64, due: Scheduled) {
         self.scheduled += 1;
-        self.agenda.insert((at, self.scheduled), due);
+        self.queue.insert((at, self.scheduled), due);
     }
 
     fn with_state<T>(&self, step: impl FnOnce(&mut DependencyState<Waker>) -> T) -> T {
@@ -158,14 +158,14 @@ impl Recorder {
 
     fn set_timer(&mut self, id: usize, at: u64) {
         self.calls.get_mut(&id).unwrap().timer = Some(at);
-        self.schedule(at, Due::Timer(id));
+        self.schedule(at, Scheduled::Timer(id));
     }
 
-    fn handle(&mut self, due: Due) {
+    fn handle(&mut self, due: Scheduled) {
         let now = tick(self.now);
         match due {
-            Due::Action(action) => self.perform(action),
-            Due::Timer(id)
+            Scheduled::Action(action) => self.perform(action),
+            Scheduled::Timer(id)
                 if self
                     .calls
                     .get(&id)
@@ -173,7 +173,7 @@ impl Recorder {
             {
                 self.poll(id)
             }
-            Due::Reply {
+            Scheduled::Reply {
                 call,
                 leg,
                 request,
@@ -185,28 +185,28 @@ impl Recorder {
             {
                 self.reply(call, leg, reply);
             }
-            Due::BodyRead(id) => {
+            Scheduled::BodyRead(id) => {
                 let input = json!({ "do": "body_read", "call": id, "replayable": true });
                 self.drive(id, input, |execution, state, _| {
                     execution.finish_upload(true, state, now)
                 });
             }
-            Due::BodyEnded(id, permit, outcome) => {
+            Scheduled::BodyEnded(id, permit, outcome) => {
                 self.with_state(|state| state.finish(permit, outcome, now, || self.random));
                 self.write(
                     json!({ "do": "body_ended", "call": id, "outcome": outcome_json(outcome) }),
                     json!({}),
                 );
             }
-            Due::Cancel(id) if self.calls.contains_key(&id) => self.close(id),
-            Due::Served(id, permit, served) => {
+            Scheduled::Cancel(id) if self.calls.contains_key(&id) => self.close(id),
+            Scheduled::Served(id, permit, served) => {
                 self.agent.admission.lock().finish(permit, served, now);
                 self.write(
                     json!({ "do": "served", "request": id, "as": served.as_str() }),
                     json!({}),
                 );
             }
-            Due::Timer(_) | Due::Reply { .. } | Due::Cancel(_) => {}
+            Scheduled::Timer(_) | Scheduled::Reply { .. } | Scheduled::Cancel(_) => {}
         }
     }
 
@@ -265,7 +265,10 @@ impl Recorder {
                         let deadline =
                             (permit.deadline != Tick::NEVER).then(|| exact_ms(permit.deadline));
                         let quota = permit.quota;
-                        self.schedule(self.now + takes, Due::Served(self.last_id, permit, served));
+                        self.schedule(
+                            self.now + takes,
+                            Scheduled::Served(self.last_id, permit, served),
+                        );
                         (json!({ "admitted": true, "deadline": deadline }), quota)
                     }
                     Err(rejected) => {
@@ -317,7 +320,7 @@ impl Recorder {
         let mut input = json!({ "do": "begin", "call": id, "upload": plan.upload.map(|_| true) });
         extend(&mut input, plan.options.clone());
         if let Some(after) = plan.cancel_after {
-            self.schedule(self.now + after, Due::Cancel(id));
+            self.schedule(self.now + after, Scheduled::Cancel(id));
         }
         let execution = self.with_state(|state| Execution::begin(state, options, now));
         self.calls.insert(
@@ -352,7 +355,7 @@ impl Recorder {
         call.in_flight[leg as usize] = None;
         if let (Some((takes, outcome)), Outcome::Success) = (call.plan.stream, reply.outcome) {
             let permit = call.execution.accept(leg);
-            self.schedule(self.now + takes, Due::BodyEnded(id, permit, outcome));
+            self.schedule(self.now + takes, Scheduled::BodyEnded(id, permit, outcome));
             return self.drive(
                 id,
                 json!({ "do": "accept", "call": id, "leg": word(leg) }),
@@ -413,7 +416,7 @@ impl Recorder {
                 call.in_flight[leg as usize] = Some(request);
                 self.schedule(
                     self.now + reply.after,
-                    Due::Reply {
+                    Scheduled::Reply {
                         call: id,
                         leg,
                         request,
@@ -429,7 +432,7 @@ impl Recorder {
             Step::Wait { until } => self.set_timer(id, exact_ms(until)),
             Step::ReadBody { until } => {
                 let read_at = self.now + call.plan.upload.unwrap();
-                self.schedule(read_at.min(exact_ms(until)), Due::BodyRead(id));
+                self.schedule(read_at.min(exact_ms(until)), Scheduled::BodyRead(id));
             }
             Step::Succeeded | Step::Failed(_) if call.execution.holds_permits() => self.close(id),
             Step::Succeeded | Step::Failed(_) => _ = self.calls.remove(&id),
