@@ -12,7 +12,7 @@ use sqlx::{any::AnyRow, query};
 
 use crate::{
     Connection, Result,
-    codec::{RowExt, readable, to_json},
+    codec::{RowExt, readable, to_raw_json},
     rows::{Rows, Statements, integer, text},
 };
 
@@ -46,8 +46,8 @@ pub(super) fn add_all(
                 "reason_lower",
                 event.reason.as_deref().map(str::to_lowercase),
             ),
-            text("before_json", to_json(&event.before)?),
-            text("after_json", to_json(&event.after)?),
+            text("before_json", to_raw_json(&event.before)?),
+            text("after_json", to_raw_json(&event.after)?),
             integer("revision", event.revision),
         ]);
     }
@@ -180,8 +180,8 @@ fn entry(row: &AnyRow) -> Result<AuditEntry> {
         service: row.optional("service").unwrap_or_default(),
         target: row.optional("target").unwrap_or_default(),
         reason: row.text("reason")?,
-        before: row.json("before_json").unwrap_or_default(),
-        after: row.json("after_json").unwrap_or_default(),
+        before: row.raw_json("before_json").unwrap_or_default(),
+        after: row.raw_json("after_json").unwrap_or_default(),
         revision: row.integer("revision")?.map(i64::cast_unsigned),
     })
 }

@@ -321,12 +321,12 @@ impl Tables {
         conflicts::set_recovery_baseline_at_restore(&mut self.db).await?;
         if let Some(history) = &mut history {
             let rows = history.count_rows().await?;
-            let mark = format!(
+            let create_marker = format!(
                 "DROP TABLE IF EXISTS {UNFINISHED};
                  CREATE TABLE {UNFINISHED} (row_count BIGINT NOT NULL);
                  INSERT INTO {UNFINISHED} (row_count) VALUES ({rows})"
             );
-            history.db.execute(AssertSqlSafe(mark)).await?;
+            history.db.execute(AssertSqlSafe(create_marker)).await?;
             history.db.commit().await?;
         }
         self.db.commit().await?;

@@ -8,6 +8,7 @@ use sqlx::query;
 use crate::{
     Connection, Result,
     codec::{RowExt, to_json},
+    records::OwnRecord,
 };
 
 const KEPT_CHANGES: i64 = 1000;
@@ -21,7 +22,7 @@ pub struct LogPosition {
 }
 
 /// The data that other servers must reload after a change.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Invalidations {
     pub everything: bool,
@@ -30,6 +31,8 @@ pub struct Invalidations {
     pub targets: bool,
     pub services: Vec<ServiceId>,
 }
+
+impl OwnRecord for Invalidations {}
 
 /// What the log holds after a known position.
 pub enum ChangesSince {
@@ -76,8 +79,12 @@ pub async fn lock_writes(db: &mut Connection) -> Result<()> {
     Ok(())
 }
 
-pub async fn add(db: &mut Connection, mark: &LogPosition, touched: &Invalidations) -> Result<()> {
-    let generation = mark.generation.cast_signed();
+pub async fn add(
+    db: &mut Connection,
+    position: &LogPosition,
+    touched: &Invalidations,
+) -> Result<()> {
+    let generation = position.generation.cast_signed();
     if generation % 100 == 0 {
         query("DELETE FROM changes WHERE generation < $1")
             .bind(generation - KEPT_CHANGES)
@@ -87,7 +94,7 @@ pub async fn add(db: &mut Connection, mark: &LogPosition, touched: &Invalidation
     let insert = query("INSERT INTO changes (generation, stamp, touched) VALUES ($1, $2, $3)");
     insert
         .bind(generation)
-        .bind(mark.stamp.as_str())
+        .bind(position.stamp.as_str())
         .bind(to_json(touched)?)
         .execute(db)
         .await?;
@@ -102,7 +109,7 @@ pub async fn since(db: &mut Connection, known: &LogPosition) -> Result<ChangesSi
         .bind(known.generation.cast_signed())
         .fetch_all(db)
         .await?;
-    let mark = |row: &sqlx::any::AnyRow| {
+    let position = |row: &sqlx::any::AnyRow| {
         Result::Ok(LogPosition {
             generation: row.number("generation")?,
             stamp: row.parsed("stamp")?,
@@ -111,8 +118,8 @@ pub async fn since(db: &mut Connection, known: &LogPosition) -> Result<ChangesSi
     let (Some(first), Some(last)) = (rows.first(), rows.last()) else {
         return Ok(ChangesSince::Backwards);
     };
-    let first = mark(first)?;
-    let last = mark(last)?;
+    let first = position(first)?;
+    let last = position(last)?;
     if first.generation > known.generation {
         return Ok(ChangesSince::Some(last, Invalidations::everything()));
     }

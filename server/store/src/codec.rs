@@ -9,7 +9,6 @@ use std::str::FromStr;
 
 use fusebox_api::{Source, SourceKind};
 use fusebox_shared::Time;
-use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 use sqlx::{
     Any, Row,
@@ -17,7 +16,7 @@ use sqlx::{
     query::Query,
 };
 
-use crate::{Connection, Error, Result};
+use crate::{Connection, Error, Result, records::Storable};
 
 pub fn decode_error(column: &str, why: impl ToString) -> Error {
     Error(sqlx::Error::ColumnDecode {
@@ -26,8 +25,18 @@ pub fn decode_error(column: &str, why: impl ToString) -> Error {
     })
 }
 
-pub fn to_json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|error| Error(sqlx::Error::Encode(error.into())))
+pub fn encode_error(why: serde_json::Error) -> Error {
+    Error(sqlx::Error::Encode(why.into()))
+}
+
+/// Encodes a value as its record.
+pub fn to_json(value: &impl Storable) -> Result<String> {
+    serde_json::to_string(&value.to_record()).map_err(encode_error)
+}
+
+/// Encodes JSON that has no record, or that must be stored again as it was read.
+pub fn to_raw_json(value: &Value) -> Result<String> {
+    serde_json::to_string(value).map_err(encode_error)
 }
 
 /// Decodes each row, and leaves out those that cannot be decoded.
@@ -51,29 +60,29 @@ pub fn readable_part(
     is_readable: impl Fn(&Value) -> bool,
 ) -> Value {
     for (field, value) in stored.as_object().into_iter().flatten() {
-        let mut observation = kept.clone();
-        observation[field] = value.clone();
-        if !is_readable(&observation)
+        let mut attempt = kept.clone();
+        attempt[field] = value.clone();
+        if !is_readable(&attempt)
             && let Some(entries) = value.as_object()
         {
             let mut good_entries = Map::new();
             for (name, entry) in entries {
-                observation[field] = json!({ name.as_str(): entry });
-                if is_readable(&observation) {
+                attempt[field] = json!({ name.as_str(): entry });
+                if is_readable(&attempt) {
                     good_entries.insert(name.clone(), entry.clone());
                 }
             }
-            observation[field] = Value::Object(good_entries);
+            attempt[field] = Value::Object(good_entries);
         }
-        if is_readable(&observation) {
-            kept = observation;
+        if is_readable(&attempt) {
+            kept = attempt;
         }
     }
     kept
 }
 
 /// Decodes the JSON in the `body` column of the selected row, if there is one.
-pub async fn body<T: DeserializeOwned>(
+pub async fn body<T: Storable>(
     db: &mut Connection,
     select: Query<'_, Any, AnyArguments>,
 ) -> Result<Option<T>> {
@@ -86,7 +95,7 @@ pub async fn body<T: DeserializeOwned>(
 
 /// Decodes the JSON in the `body` column of each selected row, and skips rows that cannot be
 /// decoded.
-pub async fn bodies<T: DeserializeOwned>(
+pub async fn bodies<T: Storable>(
     db: &mut Connection,
     select: Query<'_, Any, AnyArguments>,
 ) -> Result<Vec<T>> {
@@ -112,9 +121,16 @@ pub trait RowExt {
             .ok_or_else(|| decode_error(column, "null"))
     }
 
-    fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+    /// Decodes a column that holds the record of a `T`.
+    fn json<T: Storable>(&self, column: &str) -> Result<T> {
         serde_json::from_str(&self.parsed::<String>(column)?)
+            .map(T::from_record)
             .map_err(|why| decode_error(column, why))
+    }
+
+    /// Reads JSON that has no record, or that this release may understand only in part.
+    fn raw_json(&self, column: &str) -> Result<Value> {
+        self.parsed(column)
     }
 
     fn number<T: TryFrom<u64, Error: ToString>>(&self, column: &str) -> Result<T> {

@@ -1,9 +1,8 @@
 //! Checks that a rename in the code does not change what is stored.
 //!
-//! Most stored JSON is derived from a type's field names, so renaming a field would make existing
-//! databases unreadable. Each file in `tests/formats/records` is a list of records that together
-//! have every field and every variant. If one of these tests fails after a rename, give the field
-//! its stored name with `#[serde(rename)]`. Change a file only to add a new field or variant.
+//! Each file in `tests/formats/records` is a list of records that together have every field and
+//! every variant. If one of these tests fails after a rename, give the record's field its stored
+//! name again. Change a file only to add a new field or variant.
 
 use std::path::Path;
 
@@ -23,15 +22,17 @@ use fusebox_shared::{
     Time,
     control::{ControlKind, ControlMode, OverrideKind},
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sqlx::{Executor, query};
 
 use crate::{
-    DatabaseUrl, alert_periods,
+    DatabaseUrl, SideFileRecord, alert_periods,
     backup::{Part, Row, Tables},
     changes::Invalidations,
     codec::{RowExt, to_json},
+    database::pairing::Pairing,
+    records::Storable,
 };
 
 fn golden_records(name: &str) -> Vec<Value> {
@@ -50,7 +51,7 @@ fn database_in(folder: &Path) -> DatabaseUrl {
 
 /// Decodes each record from a database row, as the store does, and checks that encoding it again
 /// gives the same JSON.
-async fn assert_round_trip<T: Serialize + DeserializeOwned>(name: &str) {
+async fn assert_round_trip<T: Storable>(name: &str) {
     let folder = tempfile::tempdir().unwrap();
     let mut db = database_in(folder.path()).connect(true).await.unwrap();
     for stored in golden_records(name) {
@@ -84,6 +85,26 @@ async fn a_rollout_keeps_its_stored_format() {
     assert_has_variants("rollout", "basis", Basis::ALL);
     assert_has_variants("rollout", "measure", Measure::ALL);
     assert_has_variants("rollout", "verdict", Verdict::ALL);
+}
+
+fn assert_rollout_is_written_back(stored: &Value) {
+    let rollout = RolloutRecord::from_record(Deserialize::deserialize(stored).unwrap());
+    assert_eq!(&json!(rollout.to_record()), stored);
+}
+
+#[test]
+fn a_rollout_that_an_earlier_release_stored_is_read_whole() {
+    let stored = include_str!("../../../tests/formats/course-1.json");
+    assert_rollout_is_written_back(&stored.parse().unwrap());
+}
+
+#[test]
+fn a_rollout_keeps_the_fields_that_a_newer_release_added() {
+    let mut stored = golden_records("rollout").remove(0);
+    for object in ["", "/terms", "/stage", "/trial", "/before", "/events/0"] {
+        stored.pointer_mut(object).unwrap()["added_later"] = json!(object);
+    }
+    assert_rollout_is_written_back(&stored);
 }
 
 #[tokio::test]
@@ -147,6 +168,22 @@ async fn the_change_log_keeps_its_stored_format() {
 #[tokio::test]
 async fn the_access_directory_keeps_its_stored_format() {
     assert_round_trip::<Directory>("access-directory").await;
+}
+
+#[test]
+fn the_side_file_keeps_its_stored_format() {
+    for stored in golden_records("side-file") {
+        let record = SideFileRecord::deserialize(&stored).unwrap();
+        let written = SideFileRecord::new(record.generation, &record.into_directory());
+        assert_eq!(json!(written), stored);
+    }
+}
+
+#[test]
+fn the_lock_file_keeps_its_stored_format() {
+    for stored in golden_records("lock-file") {
+        assert_eq!(json!(Pairing::deserialize(&stored).unwrap()), stored);
+    }
 }
 
 /// These are stored as columns, so each record is a row as a backup holds it.

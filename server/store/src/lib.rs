@@ -3,7 +3,7 @@
 //!
 //! The `database` module connects to SQLite or PostgreSQL and hides the differences between them.
 //! Each of the other public modules reads and writes one group of tables, on a connection or a
-//! transaction that the caller provides.
+//! transaction that the caller provides. The `records` module defines the JSON that is stored.
 //!
 //! One set of statements runs on both databases. Statements use `$1` placeholders, and every column
 //! is `BIGINT`, `TEXT` or `BYTEA`, because sqlx's `Any` driver reads no other type in the same way
@@ -30,6 +30,7 @@ pub mod identity;
 pub mod outbox;
 pub mod overrides;
 pub mod policies;
+mod records;
 pub mod replicas;
 pub mod reviews;
 pub mod revisions;
@@ -43,6 +44,7 @@ pub mod writes;
 
 pub use database::url::DatabaseUrl;
 use fusebox_domain::ids::ServiceId;
+pub use records::side_file::SideFileRecord;
 use sqlx::Any;
 
 pub use self::database::{

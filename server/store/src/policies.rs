@@ -13,7 +13,7 @@ use sqlx::{any::AnyRow, query};
 
 use crate::{
     Connection, Result,
-    codec::{RowExt, decode_error, readable, readable_part, to_json},
+    codec::{RowExt, decode_error, readable, readable_part, to_raw_json},
     rows::{Rows, integer, text},
 };
 
@@ -31,7 +31,7 @@ pub(super) fn push(
         [
             integer("version", *version),
             text("text", written.text.as_str()),
-            text("document", to_json(&written.document)?),
+            text("document", to_raw_json(&written.document)?),
             text("source_kind", source.kind.as_str()),
             text("source_id", source.id.as_str()),
             text("source_name", source.name.as_str()),
@@ -119,7 +119,7 @@ pub async fn policy_version(
 /// Decodes a version, and fails unless this release understands every field and value of its
 /// document.
 pub(super) fn whole_policy_version(row: &AnyRow) -> Result<PolicyVersion> {
-    let document = row.json("document")?;
+    let document = row.raw_json("document")?;
     let (policy, ignored) =
         Policy::from_document(&document).map_err(|why| decode_error("document", why))?;
     if let Some(field) = ignored.first() {
@@ -148,7 +148,7 @@ pub(super) fn partial_policy_version(
     row: Option<&AnyRow>,
 ) -> Result<PolicyVersion> {
     let document: Value = row
-        .and_then(|row| row.json("document").ok())
+        .and_then(|row| row.raw_json("document").ok())
         .unwrap_or_default();
     let text: String = row
         .and_then(|row| row.parsed("text").ok())

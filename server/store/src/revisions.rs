@@ -132,7 +132,10 @@ pub(super) fn tracker(row: &AnyRow) -> Result<AckTracker> {
 /// An agent whose answer cannot be read counts as one that never confirmed, so that the receipt is
 /// not called complete.
 fn partly_readable_pending_acks(row: &AnyRow) -> Result<PendingAcks> {
-    let mut pairs: Vec<Value> = row.json("seats").unwrap_or_else(|_| vec![Value::Null]);
+    let mut pairs = match row.raw_json("seats") {
+        Ok(Value::Array(pairs)) => pairs,
+        _ => vec![Value::Null],
+    };
     for (index, pair) in pairs.iter_mut().enumerate() {
         if PendingAcks::deserialize(&json!([pair])).is_err() {
             let name = Name::deserialize(&pair[0]["name"])

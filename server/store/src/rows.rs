@@ -19,7 +19,7 @@ use sqlx::{
 
 use crate::{
     Connection, Result,
-    codec::{RowExt, to_json},
+    codec::{RowExt, encode_error},
 };
 
 /// One column's value in one row.
@@ -85,7 +85,7 @@ impl Rows {
         Ok(Statement {
             columns,
             body: statement.to_owned(),
-            rows: to_json(&self.values)?,
+            rows: serde_json::to_string(&self.values).map_err(encode_error)?,
         })
     }
 

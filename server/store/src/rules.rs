@@ -3,12 +3,13 @@
 
 use fusebox_api::AlertRule;
 use fusebox_shared::{Name, Time};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 use sqlx::query;
 
 use crate::{
     Connection, Result,
-    codec::{RowExt, to_json},
+    codec::{RowExt, decode_error, to_json},
+    records::alert_rule::set_matched_at,
 };
 
 /// An environment's rules, sorted by name.
@@ -73,16 +74,17 @@ pub async fn mark_matched(
     else {
         return Ok(false);
     };
-    let mut body: Map<String, Value> = row.json("body")?;
-    if body.get("id").and_then(Value::as_str) != Some(rule.id.as_str()) {
+    let Value::Object(mut body) = row.raw_json("body")? else {
+        return Err(decode_error("body", "not an object"));
+    };
+    if !set_matched_at(&mut body, &rule.id, now) {
         return Ok(false);
     }
-    body.insert("matched_at".into(), json!(now));
     let update = query("UPDATE alert_rules SET body = $3 WHERE environment = $1 AND name = $2");
     update
         .bind(environment)
         .bind(rule.name.as_str())
-        .bind(to_json(&body)?)
+        .bind(Value::Object(body).to_string())
         .execute(db)
         .await?;
     Ok(true)

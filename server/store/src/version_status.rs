@@ -8,12 +8,13 @@ use fusebox_domain::{
     model::{rollout_record::RolloutRecord, service_revision::ServiceRevision},
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use sqlx::{any::AnyRow, query};
 
 use crate::{
     Connection, Result,
     codec::{RowExt, decode_error, readable_part, to_json},
+    records::{Storable, rollout::StoredRollout},
     rows::{Rows, Statements, integer, text},
 };
 
@@ -104,12 +105,13 @@ pub(super) fn open_record(row: &AnyRow, stable: Option<u64>) -> Result<RolloutRe
     if let Ok(rollout_record) = row.json("course") {
         return Ok(rollout_record);
     }
-    let stored: Value = row.json("course").unwrap_or_default();
-    let known = readable_part(json!(RolloutRecord::new(stable, None)), &stored, |part| {
-        RolloutRecord::deserialize(part).is_ok()
+    let stored = row.raw_json("course").unwrap_or_default();
+    let empty = json!(RolloutRecord::new(stable, None).to_record());
+    let known = readable_part(empty, &stored, |part| {
+        StoredRollout::deserialize(part).is_ok()
     });
-    let mut rollout_record =
-        RolloutRecord::deserialize(&known).map_err(|why| decode_error("course", why))?;
+    let known = StoredRollout::deserialize(&known).map_err(|why| decode_error("course", why))?;
+    let mut rollout_record = RolloutRecord::from_record(known);
     if row.parsed::<VersionStatus>("fate")? == VersionStatus::RollingOut {
         rollout_record.state = RolloutState::Paused;
         rollout_record.why =

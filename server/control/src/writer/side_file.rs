@@ -13,17 +13,9 @@ use std::{
 use fusebox_domain::access::Directory;
 use fusebox_host::clock::now;
 use fusebox_store as store;
-use fusebox_store::{Connection, DatabaseUrl};
-use serde::{Deserialize, Serialize};
+use fusebox_store::{Connection, DatabaseUrl, SideFileRecord};
 
 use super::recovery;
-
-#[derive(Serialize, Deserialize)]
-struct Contents<D> {
-    /// The store's generation when the copy was made.
-    generation: u64,
-    directory: D,
-}
 
 fn path(place: &DatabaseUrl) -> Option<PathBuf> {
     place
@@ -31,32 +23,26 @@ fn path(place: &DatabaseUrl) -> Option<PathBuf> {
         .map(|file| file.with_added_extension("access"))
 }
 
-fn read_contents(place: &DatabaseUrl) -> Option<Contents<Directory>> {
+fn read_contents(place: &DatabaseUrl) -> Option<SideFileRecord> {
     serde_json::from_slice(&fs::read(path(place)?).ok()?).ok()
 }
 
 /// Returns None if there is no such file, or if it is damaged.
 pub fn read(place: &DatabaseUrl) -> Option<Directory> {
-    read_contents(place).map(|contents| contents.directory)
+    read_contents(place).map(SideFileRecord::into_directory)
 }
 
 /// If the copy cannot be written, the old one is removed, because it would vouch for tokens that
 /// have been revoked.
 pub fn save(place: &DatabaseUrl, directory: &Directory, generation: u64) {
     let Some(path) = path(place) else { return };
-    if let Err(error) = write(
-        &path,
-        &Contents {
-            generation,
-            directory,
-        },
-    ) {
+    if let Err(error) = write(&path, &SideFileRecord::new(generation, directory)) {
         tracing::warn!(%error, file = %path.display(), "the copy of users and tokens cannot be written");
         remove(place);
     }
 }
 
-fn write(path: &Path, contents: &Contents<&Directory>) -> io::Result<()> {
+fn write(path: &Path, contents: &SideFileRecord) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
     draft.write_all(&serde_json::to_vec(contents)?)?;
@@ -81,7 +67,7 @@ pub async fn check_at_start(
     let Some(copy) = read_contents(place).filter(|copy| copy.generation >= generation) else {
         return Ok(false);
     };
-    let withdrawn = recovery::withdraw_again(db, &copy.directory, now()).await?;
+    let withdrawn = recovery::withdraw_again(db, &copy.into_directory(), now()).await?;
     if !withdrawn.is_empty() {
         tracing::warn!(
             users = ?withdrawn.users,

@@ -8,10 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use fusebox_api::{Source, SourceKind, Token, User};
 use fusebox_shared::{Name, Time};
-use serde::{Deserialize, Serialize};
 
 /// Every user, session and token. Sessions and tokens are keyed by the hash of their secret.
-#[derive(Serialize, Deserialize)]
 pub struct Directory {
     pub users: BTreeMap<Name, Account>,
     pub sessions: HashMap<String, UserSession>,
@@ -23,14 +21,14 @@ pub struct Directory {
 
 /// What awaits an admin's review because the store has gone backwards: users by name, and tokens by
 /// id.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub struct Unreviewed {
     pub users: BTreeSet<String>,
     pub tokens: BTreeSet<String>,
 }
 
 /// A user and their credentials.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq)]
 pub struct Account {
     pub user: User,
     /// This is empty for a user of single sign-on, who has an `identity` instead.
@@ -39,7 +37,6 @@ pub struct Account {
 }
 
 /// A user's session in the dashboard.
-#[derive(Serialize, Deserialize)]
 pub struct UserSession {
     pub user: Name,
     pub expires_at: Time,

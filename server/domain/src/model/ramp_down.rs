@@ -1,10 +1,9 @@
 //! The stored state of a stepped release, which lowers a brownout's share a little at a time.
 
 use fusebox_api::{Override, Stepping};
-use serde::{Deserialize, Serialize};
 
 /// A stepped release that is in progress.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq)]
 pub struct RampDown {
     pub stepping: Stepping,
     /// The override as it was at the last good step. The release returns to it if trouble comes

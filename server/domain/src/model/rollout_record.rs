@@ -1,7 +1,7 @@
 //! The stored record of one rollout: its plan, its stages and its events.
 //!
-//! The record is stored as JSON, so a new field needs a default. During an upgrade a newer replica
-//! may add fields, which this one keeps and writes back.
+//! The parts that derive `Serialize` are stored as they are, so a new field in one needs a default.
+//! During an upgrade a newer replica may add fields, which this one keeps and writes back.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -45,7 +45,7 @@ pub struct RolloutPlan {
 }
 
 /// Everything that is stored about one rollout.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct RolloutRecord {
     /// The stable version that the candidate is to replace.
     pub from: Option<u64>,
@@ -53,7 +53,6 @@ pub struct RolloutRecord {
     /// Why the rollout paused or ended.
     pub why: String,
     /// This is `None` if the candidate goes to every instance at once when it is approved.
-    #[serde(rename = "terms")]
     pub plan: Option<RolloutPlan>,
     /// The size of each stage that has passed.
     pub passed: Vec<u32>,
@@ -61,7 +60,6 @@ pub struct RolloutRecord {
     /// The instances that run the candidate. They are kept by name, so that an instance stays a
     /// canary when it restarts.
     pub canaries: BTreeSet<Name>,
-    #[serde(rename = "trial")]
     pub observation: StageObservation,
     pub before: Baseline,
     /// The canaries' traffic from before the current observation began.
@@ -72,16 +70,13 @@ pub struct RolloutRecord {
     /// What the last stage showed. It is set when the rollout ends, and the traffic totals are then
     /// dropped.
     pub ending: Option<Evidence>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct StoredEvent {
-    #[serde(flatten)]
     pub event: Event,
-    #[serde(flatten)]
-    unknown: UnknownFields,
+    pub unknown: UnknownFields,
 }
 
 /// The stage that a rollout is in.
@@ -111,7 +106,7 @@ pub struct Baseline {
 }
 
 /// What a stage has shown: its progress, its gates, and the paths that its traffic never tested.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Evidence {
     pub progress: StageProgress,
     pub gates: Vec<Gate>,

@@ -7,7 +7,7 @@ pub(crate) mod connection;
 pub(crate) mod errors;
 mod file_watch;
 pub(crate) mod migrations;
-mod pairing;
+pub(crate) mod pairing;
 pub(crate) mod pools;
 pub(crate) mod postgres;
 mod sqlite;

@@ -78,17 +78,17 @@ async fn save_page(db: &mut Connection, id: &ServiceId, (number, bytes): PageWri
     Ok(())
 }
 
-/// Returns the stored blocks with `growth` added. Steps whose block cannot be decoded go to the
+/// Returns the stored blocks with `delta` added. Steps whose block cannot be decoded go to the
 /// next tier, where queries also find them. Returns `None` if some steps fit in no tier.
-async fn with_growth(
+async fn with_delta(
     db: &mut Connection,
     id: &ServiceId,
-    mut growth: SeriesSet,
+    mut delta: SeriesSet,
 ) -> Result<Option<Vec<BlockContents>>> {
     let mut blocks = Vec::new();
     for tier in TIERS {
         let mut left_over = SeriesSet::new(tier.width);
-        for (block, steps) in tier.blocks(&growth) {
+        for (block, steps) in tier.blocks(&delta) {
             match contents(db, id, tier, block).await? {
                 Some(mut contents) => {
                     contents.add_series_set(&steps);
@@ -97,9 +97,9 @@ async fn with_growth(
                 None => left_over.absorb(&steps, fusebox_telemetry::ALWAYS),
             }
         }
-        growth = left_over;
+        delta = left_over;
     }
-    Ok(growth.series.is_empty().then_some(blocks))
+    Ok(delta.series.is_empty().then_some(blocks))
 }
 
 /// Adds what is new in these readings. Returns false, having changed nothing, if a row that it
@@ -114,8 +114,8 @@ pub async fn add(
     let Some(mut pages) = cursor_pages(db, id).await? else {
         return Ok(false);
     };
-    let growth = pages.cursors.advance(readings.iter().map(Arc::as_ref));
-    let Some(blocks) = with_growth(db, id, growth.series_set).await? else {
+    let delta = pages.cursors.advance(readings.iter().map(Arc::as_ref));
+    let Some(blocks) = with_delta(db, id, delta.series_set).await? else {
         return Ok(false);
     };
 
@@ -129,7 +129,7 @@ pub async fn add(
         until,
         state,
         why,
-    } in growth.spans
+    } in delta.spans
     {
         let insert = "INSERT INTO history_spans (environment, service, dependency, instance, from_at, until_at, state, why)
                       VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";

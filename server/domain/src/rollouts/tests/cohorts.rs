@@ -6,7 +6,6 @@ use fusebox_telemetry::traffic_totals::TrafficTotals;
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::world::{World, name, traffic};
-use crate::model::rollout_record::RolloutRecord;
 
 fn calm(_: usize, _: bool) -> TrafficTotals {
     traffic(100, 0, 0)
@@ -106,14 +105,6 @@ fn with_no_instance_it_waits_for_one_and_pauses_at_the_deadline() {
     world.join(name("first"));
     world.run(calm);
     assert_eq!(world.state(), Complete);
-}
-
-#[test]
-fn a_record_that_an_earlier_release_stored_is_read_whole() {
-    let stored: serde_json::Value =
-        serde_json::from_str(include_str!("../../../../../tests/formats/course-1.json")).unwrap();
-    let record: RolloutRecord = serde_json::from_value(stored.clone()).unwrap();
-    assert_eq!(serde_json::json!(record), stored);
 }
 
 proptest! {
