@@ -69,7 +69,10 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
             .iter()
             .filter(|ramp_down| !after.ramp_downs.contains(ramp_down))
         {
-            ended_ramp_downs.push_for(&after.id, [text("switch", ramp_down.held.target.as_str())]);
+            ended_ramp_downs.push_for(
+                &after.id,
+                [text("switch", ramp_down.last_good.target.as_str())],
+            );
         }
         for ramp_down in after
             .ramp_downs
@@ -77,7 +80,7 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
             .filter(|ramp_down| !before.ramp_downs.contains(ramp_down))
         {
             let cells = [
-                text("switch", ramp_down.held.target.as_str()),
+                text("switch", ramp_down.last_good.target.as_str()),
                 text("body", to_json(ramp_down)?),
             ];
             ramp_downs.push_for(&after.id, cells);

@@ -228,8 +228,11 @@ fn release_edits(current: &ServiceRevision, bulk: &Bulk) -> Vec<OverrideEdit> {
     // A stepped release that has reached 0% has no override, but it could still go back and engage
     // one. A release of no overrides ends it.
     for ramp_down in &current.ramp_downs {
-        if owns(bulk, &ramp_down.held) {
-            edits.push(OverrideEdit::release(ramp_down.held.control(), Vec::new()));
+        if owns(bulk, &ramp_down.last_good) {
+            edits.push(OverrideEdit::release(
+                ramp_down.last_good.control(),
+                Vec::new(),
+            ));
         }
     }
     for active in &current.overrides {

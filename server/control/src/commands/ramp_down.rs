@@ -133,7 +133,7 @@ pub async fn advance(
     if !current.ramp_downs.contains(ramp_down) {
         return Ok(());
     }
-    let control = ramp_down.held.control();
+    let control = ramp_down.last_good.control();
     match verdict {
         StepVerdict::Wait(why) => {
             let mut waiting = ramp_down.clone();
@@ -145,7 +145,7 @@ pub async fn advance(
                 let from = current
                     .overrides_on(&control)
                     .next()
-                    .unwrap_or(&ramp_down.held)
+                    .unwrap_or(&ramp_down.last_good)
                     .clone();
                 let stepping = Stepping {
                     percent,
@@ -174,10 +174,10 @@ pub async fn go_back(
     let running = current
         .ramp_downs
         .iter()
-        .find(|ramp_down| ramp_down.held.is_on(control) && !ramp_down.stepping.gone_back);
+        .find(|ramp_down| ramp_down.last_good.is_on(control) && !ramp_down.stepping.gone_back);
     let Some(RampDown {
         stepping,
-        held: last_good,
+        last_good,
     }) = running
     else {
         return Ok(());
@@ -247,7 +247,7 @@ async fn take_step(
         &control,
         Some(RampDown {
             stepping,
-            held: from,
+            last_good: from,
         }),
     )
     .await?;
@@ -280,7 +280,8 @@ async fn save_progress(
     ramp_down: Option<RampDown>,
 ) -> Result<()> {
     let next = change.current(service).without_new_revision(|next| {
-        next.ramp_downs.retain(|other| !other.held.is_on(control));
+        next.ramp_downs
+            .retain(|other| !other.last_good.is_on(control));
         next.ramp_downs.extend(ramp_down);
     });
     change.update_without_revision(service, next).await

@@ -91,7 +91,7 @@ impl RampDowns {
             ));
         }
         let stepping = &ramp_down.stepping;
-        let switch = &ramp_down.held.target;
+        let switch = &ramp_down.last_good.target;
         let saved = service.telemetry.saved_until().map_or(0, |time| time.0);
         let step_start = clear_of(stepping.since).max(saved - HOUR);
         let latest_start = step_start.max(saved - LATEST_WINDOW_MS);

@@ -292,7 +292,7 @@ pub fn ahead(view: &View<'_>) -> Vec<Item> {
         let every = humanize(Duration::from_millis(release.stepping.every_ms));
         let words = format!(
             "{} is at {}%, and steps down every {every} by itself.",
-            release.held.target, release.stepping.percent
+            release.last_good.target, release.stepping.percent
         );
         items.push(item(id, ItemKind::Steps, words));
     }

@@ -8,5 +8,5 @@ pub struct RampDown {
     pub stepping: Stepping,
     /// The override as it was at the last good step. The release returns to it if trouble comes
     /// back.
-    pub held: Override,
+    pub last_good: Override,
 }

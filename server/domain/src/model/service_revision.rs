@@ -240,7 +240,7 @@ impl ServiceRevision {
     pub fn stepping(&self, control: &Control) -> Option<Stepping> {
         self.ramp_downs
             .iter()
-            .find(|release| release.held.is_on(control))
+            .find(|release| release.last_good.is_on(control))
             .map(|release| release.stepping.clone())
     }
 

@@ -146,7 +146,7 @@ fn end_ramp_down(
         return None;
     }
     next.ramp_downs
-        .retain(|ramp_down| !ramp_down.held.is_on(control));
+        .retain(|ramp_down| !ramp_down.last_good.is_on(control));
     if stepping.gone_back || matches!(edit.action, Action::Step | Action::StepBack) {
         return None;
     }
@@ -243,7 +243,7 @@ mod tests {
         current.overrides = vec![active.clone()];
         current.ramp_downs = vec![RampDown {
             stepping,
-            held: active.clone(),
+            last_good: active.clone(),
         }];
         let change_to = |engaged| {
             let edit = OverrideEdit::replace(Action::Change, &active, Some(engaged));

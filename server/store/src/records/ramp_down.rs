@@ -20,14 +20,14 @@ impl Storable for RampDown {
     fn to_record(&self) -> RampDownRecord {
         RampDownRecord {
             stepping: self.stepping.to_record(),
-            held: self.held.to_record(),
+            held: self.last_good.to_record(),
         }
     }
 
     fn from_record(record: RampDownRecord) -> Self {
         Self {
             stepping: Storable::from_record(record.stepping),
-            held: Storable::from_record(record.held),
+            last_good: Storable::from_record(record.held),
         }
     }
 }
