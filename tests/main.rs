@@ -30,6 +30,7 @@ mod figures;
 mod fuzzing;
 mod handoff;
 mod history;
+mod http2;
 mod limits;
 mod links;
 mod logs;

@@ -125,25 +125,28 @@ async fn at_length_an_early_refusal_is_rarely_lost_by_the_layer_around_reqwest()
         .unwrap();
     let guarded = agent.dependency("db").http_layer().layer(client.clone());
 
+    // The bare client has an upstream of its own, so that its requests are not counted above.
+    let bare_upstream = refusing_with("HTTP/1.1 413 Too Large\r\ncontent-length: 0\r\n\r\n").await;
+
     let mut lost = 0;
     for bytes in [900_000, 3_000_000, 12_000_000] {
         let lost_earlier = lost;
+        let mut lost_by_bare_client = 0;
+        let upload_to = |url| client.post(url).body(vec![0; bytes]).build().unwrap();
         for _ in 0..300 {
-            let request = client
-                .post(&upstream.url)
-                .body(vec![0; bytes])
-                .build()
-                .unwrap();
-            match guarded.clone().oneshot(request).await {
+            match guarded.clone().oneshot(upload_to(&upstream.url)).await {
                 Ok(answer) => assert_eq!(answer.status(), 413),
                 Err(error) => {
                     assert_eq!(error.cause(), Cause::Transient);
                     lost += 1;
                 }
             }
+            if client.execute(upload_to(&bare_upstream.url)).await.is_err() {
+                lost_by_bare_client += 1;
+            }
         }
         println!(
-            "{} of 300 refusals of {bytes} bytes were lost",
+            "Of 300 refusals of {bytes} bytes, {} were lost with the layer and {lost_by_bare_client} without.",
             lost - lost_earlier
         );
     }

@@ -34,6 +34,8 @@ impl Server {
         let mut client = Client::builder()
             .user_agent(concat!("fusebox-agent/", env!("CARGO_PKG_VERSION")))
             .default_headers([(AUTHORIZATION, authorization)].into_iter().collect())
+            // In HTTP/2, a stream that had fallen silent would be reopened on the same connection.
+            .http1_only()
             .connect_timeout(STALE_AFTER / 3)
             .read_timeout(STALE_AFTER);
         if url.scheme() == "http" {

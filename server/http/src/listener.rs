@@ -1,6 +1,6 @@
 //! Accepts connections, with a deadline on each thing that a client could leave undone.
 
-use std::{self, time::Duration};
+use std::time::Duration;
 
 use axum::Router;
 use fusebox_host::socket::{bind, local_url};
@@ -11,6 +11,7 @@ use tokio::{
 use tokio_util::task::TaskTracker;
 
 use crate::{app::App, connection::Connection, tls::Tls};
+
 const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -57,11 +57,12 @@ fn read((chain, key): &(PathBuf, PathBuf)) -> anyhow::Result<TlsAcceptor> {
     );
     let private = PrivateKeyDer::from_pem_file(key)
         .with_context(|| format!("cannot read a private key in PEM from {}", key.display()))?;
-    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+    let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(certificates, private)
         .with_context(|| format!("{} cannot be used with {}", key.display(), chain.display()))?;
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(Arc::new(config).into())
 }
 

@@ -4,6 +4,7 @@ use axum::{
     Extension,
     body::Bytes,
     extract::{Request, State},
+    http::Uri,
     response::Response,
 };
 use fusebox_api::Done;
@@ -41,6 +42,11 @@ pub struct SubscribeParams {
 
 /// The answer to a status, with what its connection does next.
 type StatusResponse = (Option<Extension<AfterResponse>>, ApiResult<Json<Done>>);
+
+/// Whether a request is an acknowledgement or a report, of which thousands can arrive at once.
+pub fn is_status(uri: &Uri) -> bool {
+    uri.path().ends_with("/acks") || uri.path().ends_with("/reports")
+}
 
 /// Server-sent `snapshot`, `conflict`, `lost` and `heartbeat` events.
 ///

@@ -1,23 +1,23 @@
-//! Serves one connection, using as little memory as it can.
+//! Serves an HTTP/1.1 connection, using as little memory as it can.
 //!
-//! Most connections belong to agents and are idle nearly all the time. hyper keeps 16 KiB of
+//! Every agent has two connections, which are idle nearly all the time. hyper keeps 16 KiB of
 //! buffers for each connection that it serves, so it is given a connection only while a request is
 //! being answered. In between, the connection is parked here, and an event stream is written here
-//! too.
+//! too. hyper still parses every request.
+//!
+//! Leaving whole connections to hyper-util would be simpler, but it doubles the memory for each
+//! agent and slows delivery. `docs/performance.md` has the figures.
 
 use std::{
     convert::Infallible,
     future::{pending, poll_fn},
     io::{self, Cursor},
-    net::SocketAddr,
     pin::{Pin, pin},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     task::Poll,
-    time::Duration,
 };
 
-use axum::{Router, extract::ConnectInfo, http::Request, response::Response};
-use fusebox_shared::protocol::STALE_AFTER;
+use axum::{extract::ConnectInfo, http::Request, response::Response};
 use futures_util::{FutureExt, StreamExt, stream};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -27,37 +27,26 @@ use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     time::timeout,
 };
-use tokio_io_timeout::TimeoutWriter;
 use tower::ServiceExt;
 
-use crate::{AfterResponse, app::App};
+use super::{Connection, HEADER_TIMEOUT};
+use crate::AfterResponse;
 
-/// Longer than the 60 s for which proxies usually keep an idle connection, so that they are the
-/// ones to close it.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
-
+/// What becomes of the connection when hyper hands it back.
 enum Next {
     Close,
-    Rest,
+    Park,
     Stream(Box<Response>),
 }
 
-pub struct Connection {
-    pub app: App,
-    pub router: Router,
-    pub peer: SocketAddr,
-    pub is_kept_alive: bool,
-}
-
 impl Connection {
-    pub async fn serve(
-        self,
+    /// `unread` holds the bytes that have already been taken from `reader`.
+    pub(super) async fn serve_http1(
+        &self,
+        mut unread: Vec<u8>,
         mut reader: impl AsyncRead + Send + Unpin,
-        writer: impl AsyncWrite + Send,
+        mut writer: impl AsyncWrite + Send + Unpin,
     ) -> io::Result<()> {
-        let mut writer = Box::pin(TimeoutWriter::new(writer));
-        writer.as_mut().set_timeout_pinned(Some(STALE_AFTER));
-        let mut unread = Vec::new();
         loop {
             // The future is boxed, so that an idle connection holds no memory for it.
             match Box::pin(self.serve_requests(&mut unread, &mut reader, &mut writer)).await? {
@@ -69,7 +58,7 @@ impl Connection {
                         _ = reader.read_u8() => break,
                     }
                 }
-                Next::Rest if unread.is_empty() => {
+                Next::Park if unread.is_empty() => {
                     let first = timeout(HEADER_TIMEOUT, reader.read_u8());
                     let Some(Ok(Ok(first))) = self.app.shutdown.run_until_cancelled(first).await
                     else {
@@ -78,7 +67,7 @@ impl Connection {
                     unread.push(first);
                     self.app.capacity.yield_to_writes().await;
                 }
-                Next::Rest => {}
+                Next::Park => {}
             }
         }
         writer.shutdown().await
@@ -92,7 +81,8 @@ impl Connection {
         reader: impl AsyncRead + Send + Unpin,
         writer: impl AsyncWrite + Send + Unpin,
     ) -> io::Result<Next> {
-        let (next, has_answered) = (&Mutex::new(Next::Close), &AtomicBool::new(false));
+        let next = &Mutex::new(Next::Close);
+        let has_answered = &AtomicBool::new(false);
         let answer = service_fn(|mut request: Request<Incoming>| {
             *next.lock() = Next::Close;
             request.extensions_mut().insert(ConnectInfo(self.peer));
@@ -103,7 +93,7 @@ impl Connection {
                     answer.extensions().get::<AfterResponse>().copied(),
                     has_answered.swap(true, Relaxed),
                 ) {
-                    (Some(AfterResponse::Park), _) => *next.lock() = Next::Rest,
+                    (Some(AfterResponse::Park), _) => *next.lock() = Next::Park,
                     // After another answer, hyper may still have some of that one to send.
                     (Some(AfterResponse::Stream), false) => {
                         *next.lock() = Next::Stream(Box::new(answer));
@@ -124,14 +114,15 @@ impl Connection {
                 answer,
             );
 
-        let (mut stopping, mut rests) = (pin!(self.app.shutdown.cancelled()), false);
+        let mut stopping = pin!(self.app.shutdown.cancelled());
+        let mut is_parking = false;
         let ended = poll_fn(|context| {
             if stopping.as_mut().poll(context).is_ready() {
                 Pin::new(&mut http).graceful_shutdown();
             }
             match (http.poll_without_shutdown(context), &*next.lock()) {
                 (Poll::Pending, Next::Stream(_)) => return Poll::Ready(Ok(())),
-                (Poll::Pending, Next::Rest) => rests = true,
+                (Poll::Pending, Next::Park) => is_parking = true,
                 (polled, _) => return polled,
             }
             // The answer's head is written, so this ends hyper's part without telling the client to
@@ -143,7 +134,7 @@ impl Connection {
         let read = http.into_parts().read_buf;
         *unread = [&read, &early.get_ref()[early.position() as usize..]].concat();
         Ok(match std::mem::replace(&mut *next.lock(), Next::Close) {
-            Next::Rest if !rests || !self.is_kept_alive => Next::Close,
+            Next::Park if !is_parking || !self.is_kept_alive => Next::Close,
             next => next,
         })
     }
