@@ -72,6 +72,11 @@ fn request_span(request: &Request) -> Span {
         .extensions()
         .get::<MatchedPath>()
         .map(MatchedPath::as_str);
+    // A span is entered for each event that its response sends, which slows a change on its way to
+    // thousands of agents.
+    if route.is_some_and(|route| route.ends_with("/stream")) {
+        return tracing::debug_span!("request", route);
+    }
     let id = request
         .extensions()
         .get::<RequestId>()
