@@ -8,6 +8,7 @@
 //! 2. [`DeltaTracker`] subtracts each instance's previous totals, and spreads the difference over
 //!    steps of five seconds in a [`SeriesSet`].
 //! 3. `window` keeps the recent steps in memory, and `health` assesses the service from them.
+//!    It also finds what is going wrong in the latest of them, for a diagnosis.
 //! 4. [`Tier`] cuts the steps into blocks, which `pack` encodes for the store. Old blocks are
 //!    rolled up into coarser tiers.
 //!

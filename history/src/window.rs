@@ -4,7 +4,7 @@
 //! It holds the last minute of every series, and the whole period of each SLO. Its size, and
 //! therefore the time that an assessment takes, does not grow with the stored history.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
 use fusebox_api::{Figure, Reporter, slo::Seen};
 use fusebox_shared::counters::Counter;
@@ -250,13 +250,14 @@ impl RollingWindows {
     /// Sums the last minute of one subject as one reporter saw it, even if another reporter is
     /// preferred.
     pub fn last_minute_from(&self, key: &Key) -> Option<MetricValues> {
+        self.sum_recent(key, self.watermark - MINUTE..self.watermark)
+    }
+
+    /// Sums the steps of one series that start within `range`, which must lie in the last minute.
+    /// Gaps are left out.
+    pub fn sum_recent(&self, key: &Key, range: Range<i64>) -> Option<MetricValues> {
         let mut sum: Option<MetricValues> = None;
-        for (_, values) in self
-            .recent
-            .series
-            .get(key)?
-            .range(self.watermark - MINUTE..self.watermark)
-        {
+        for (_, values) in self.recent.series.get(key)?.range(range) {
             if values.or_zero(Figure::ReportedMs) > 0 {
                 sum.get_or_insert_default().merge(values);
             }

@@ -1,5 +1,6 @@
 //! Assesses a service's health from its recent traffic, and explains the result in a sentence.
 
+pub mod symptoms;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use fusebox_shared::{
     text::{count, share, times},
 };
 
+use self::symptoms::Symptoms;
 use crate::{
     MetricValues, Subject,
     traffic_totals::answered_and_failed,
@@ -28,6 +30,7 @@ pub struct Assessment {
     pub edges: Vec<Edge>,
     pub slos: Vec<SloStatus>,
     pub outliers: Vec<Outlier>,
+    pub symptoms: Symptoms,
 }
 
 impl Default for Assessment {
@@ -49,6 +52,7 @@ impl Default for Assessment {
             edges: Vec::new(),
             slos: Vec::new(),
             outliers: Vec::new(),
+            symptoms: Symptoms::default(),
         }
     }
 }
@@ -452,6 +456,7 @@ pub fn assess(
         };
     }
     Assessment {
+        symptoms: Symptoms::find(windows, policy, (&health, &edges, &slos), &before.symptoms),
         health,
         edges,
         slos,
