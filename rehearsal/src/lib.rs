@@ -22,6 +22,7 @@ use fusebox_authoring::lint::Observations;
 use fusebox_shared::{Name, policy::Policy};
 pub use report::{Outcome, Rehearsal, Series};
 pub use scenario::Scenario;
+pub use simulator::AgentReport;
 use simulator::Simulator;
 pub use topology::{over, services_reached};
 pub use verdict::Row;
@@ -98,6 +99,12 @@ impl Rehearsing {
             simulator.advance(events)?;
         }
         Ok(simulators.iter().map(Simulator::progress).sum::<f64>() / simulators.len() as f64)
+    }
+
+    /// Runs the draft up to `second`, and returns what each of its agents would report then.
+    pub fn reports_at(&mut self, second: u32) -> Result<Vec<AgentReport>, String> {
+        let simulators = self.simulators.as_mut().map_err(|why| why.clone())?;
+        simulators[0].reports_at(second)
     }
 
     /// Runs whatever is left, and returns the report.

@@ -5,6 +5,7 @@
 
 mod calling;
 mod event_queue;
+mod reports;
 mod serving;
 
 use std::{collections::BTreeMap, ops::Range, rc::Rc, sync::Arc, time::Duration};
@@ -14,6 +15,7 @@ use event_queue::EventQueue;
 use fastrand::Rng;
 use fusebox_engine::{DependencyState, Overrides, Tick};
 use fusebox_shared::{Name, counters::Counter, protocol::BreakerState};
+pub use reports::AgentReport;
 use serving::{Instance, Reply, Request, RequestId};
 use slotmap::SlotMap;
 
@@ -51,6 +53,7 @@ enum Event {
 }
 
 struct Service {
+    name: Name,
     capacity: Capacity,
     instances: Vec<Instance>,
     /// The edges that a request calls, one round after another. Those of one round run in parallel.
@@ -60,6 +63,7 @@ struct Service {
 /// One service's use of one dependency.
 struct Edge {
     name: String,
+    dependency: Name,
     callee: usize,
     calls_per_request: f64,
     is_required: bool,
@@ -126,6 +130,7 @@ impl Simulator {
                     |_| DependencyState::new(shared.clone(), Overrides::default(), Tick::START);
                 edges.push(Edge {
                     name: format!("{} → {name}", node.name),
+                    dependency: name.clone(),
                     callee: indexes[&settings.service],
                     calls_per_request: workload.calls.per_request(node.name, (name, settings)),
                     is_required: settings.required,
@@ -137,6 +142,7 @@ impl Simulator {
                 .map(|_| Instance::new(node.policy))
                 .collect();
             services.push(Service {
+                name: node.name.clone(),
                 capacity,
                 instances,
                 rounds,

@@ -1,11 +1,7 @@
 //! The inbound half of a simulated service. A request goes through the agent's
 //! [`AdmissionController`], waits for a worker, does its own work, makes its calls and is answered.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    f64::consts::TAU,
-    time::Duration,
-};
+use std::{collections::VecDeque, f64::consts::TAU, time::Duration};
 
 use fusebox_engine::{
     AdmissionController, AdmissionPermit, AdmissionRequest, Outcome, RejectReason, Tick,
@@ -23,7 +19,7 @@ slotmap::new_key_type! { pub struct RequestId; }
 const UNAVAILABLE: Outcome = Outcome::Status(503);
 
 pub struct Instance {
-    admission: AdmissionController,
+    pub admission: AdmissionController,
     busy_workers: u32,
     /// The requests that wait for a worker. Those that have ended are skipped when they come up.
     backlog: VecDeque<RequestId>,
@@ -71,8 +67,9 @@ impl Instance {
         let inbound = policy
             .map(|policy| policy.inbound.clone())
             .unwrap_or_default();
+        let slos = policy.map(|policy| policy.slos.clone()).unwrap_or_default();
         let mut admission = AdmissionController::default();
-        admission.reconfigure(inbound, &BTreeMap::new(), None, Tick::START);
+        admission.reconfigure(inbound, &slos, None, Tick::START);
         Self {
             admission,
             busy_workers: 0,

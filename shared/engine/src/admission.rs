@@ -305,7 +305,8 @@ impl AdmissionController {
         }
     }
 
-    fn status(&self, keyed: bool) -> InboundStatus {
+    /// Returns the totals for a report. `keyed` says whether requests are given rate-limit keys.
+    pub fn status(&self, keyed: bool) -> InboundStatus {
         InboundStatus {
             keyed,
             served: Served::ALL
