@@ -278,40 +278,55 @@ impl Calls {
             })
     }
 
-    fn of_originals(&self, part: Option<u64>) -> String {
-        part.zip(self.originals.filter(|calls| *calls > 0))
+    pub fn fallback_share(&self) -> String {
+        self.fallbacks
+            .zip(self.originals.filter(|calls| *calls > 0))
             .map_or(DASH.into(), |(part, whole)| share(part, whole))
     }
 
-    pub fn fallback_share(&self) -> String {
-        self.of_originals(self.fallbacks)
+    /// Returns the number of attempts that were answered, failed or were rejected. The failed and
+    /// the rejected share both have this base, so they can be added.
+    fn ended(&self) -> Option<u64> {
+        let ended = self.trouble().map(|(_, all)| all).or(self.originals);
+        ended.filter(|ended| *ended > 0)
     }
 
+    /// Formats the share of the attempts that were rejected, as "80%" or a dash.
     pub fn rejected_share(&self) -> String {
-        self.of_originals(self.rejected)
+        self.rejected
+            .zip(self.ended())
+            .map_or(DASH.into(), |(part, whole)| share(part, whole))
     }
 
-    /// Formats the share of the sent attempts that failed, as "40%", "unknown" or a dash. In a
-    /// blind spot it is a minimum, as in "≥40%".
+    /// Formats the share of the attempts that failed, as "40%", "unknown" or a dash. In a blind
+    /// spot it is a minimum, as in "≥40%".
     pub fn failed_share(&self) -> String {
-        let failed = self.failed.unwrap_or(0);
-        if failed == 0 && self.unknown_outcomes().is_some() {
+        if self.failed.unwrap_or(0) == 0 && self.unknown_outcomes().is_some() {
             return "unknown".into();
         }
-        if let (Some(_), Some((_, all))) = (self.blind_spot, self.trouble()) {
-            let sent = all.saturating_sub(self.rejected.unwrap_or(0));
-            return match failed.saturating_mul(100) / sent.max(1) {
-                0 => "unknown".into(),
-                100.. => "100%".into(),
-                percent => format!("≥{percent}%"),
-            };
+        let Some((failed, ended)) = self.failed.zip(self.ended()) else {
+            return DASH.into();
+        };
+        if self.blind_spot.is_none() {
+            return share(failed, ended);
         }
-        let ended = failed.saturating_add(self.answered.unwrap_or(0));
-        if self.failed.is_none() || ended == 0 {
-            DASH.into()
-        } else {
-            share(failed, ended)
+        match failed.saturating_mul(100) / ended {
+            0 => "unknown".into(),
+            100.. => "100%".into(),
+            percent => format!("≥{percent}%"),
         }
+    }
+
+    /// Names the shares that are not zero, as in "10% failed, 80% rejected".
+    pub fn bad_shares(&self) -> String {
+        let mut parts = Vec::new();
+        if self.failed > Some(0) {
+            parts.push(format!("{} failed", self.failed_share()));
+        }
+        if self.rejected > Some(0) {
+            parts.push(format!("{} rejected", self.rejected_share()));
+        }
+        parts.join(", ")
     }
 
     pub fn per_second(&self) -> String {

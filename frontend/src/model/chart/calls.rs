@@ -135,7 +135,8 @@ fn outcomes(chart: &Chart) -> Plot {
         ),
     ];
     let parts = [&harmless[..], &failures, &rejections].concat();
-    let all = sum(chart, &parts);
+    // A cancelled attempt has no outcome, so it is in neither share nor their base.
+    let all = sum(chart, &parts) - total(chart, &[Cancelled.as_str()]);
     let failed = sum(chart, &failures);
     let rejected = sum(chart, &rejections);
     let reports_rejections = rejections
