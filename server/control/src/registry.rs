@@ -13,6 +13,7 @@ use fusebox_api::Environment;
 use fusebox_domain::{
     Error, Result,
     access::Directory,
+    diagnosis::{RecentChanges, ServiceFacts},
     fleet::Fleet,
     ids::ServiceId,
     model::{
@@ -39,6 +40,7 @@ pub struct ServiceHandle {
     pub telemetry: ServiceTelemetry,
     /// What the open rollout's current stage has seen. To hold both locks, take `fleet` first.
     pub observation: Mutex<StageObservation>,
+    changes: Mutex<Arc<RecentChanges>>,
 }
 
 /// Everything that agents and the first screen need. It changes only after a commit.
@@ -89,6 +91,7 @@ impl ServiceHandle {
             fleet: Mutex::new(fleet),
             telemetry: ServiceTelemetry::default(),
             observation: Mutex::default(),
+            changes: Mutex::default(),
         })
     }
 
@@ -101,6 +104,12 @@ impl ServiceHandle {
             instant: Instant::now(),
             clock: crate::clock::wall_clock(),
         })
+    }
+
+    /// Returns what a diagnosis needs to know about the service.
+    pub fn facts(&self) -> ServiceFacts {
+        let changes = self.changes.lock().clone();
+        self.view(|view| ServiceFacts::new(&view, changes))
     }
 
     pub fn current(&self) -> Arc<ServiceRevision> {
@@ -305,6 +314,7 @@ impl Registry {
             }
         }
         let has_new_policy = brings_a_policy(&service.current(), &next);
+        Arc::make_mut(&mut service.changes.lock()).record(&service.current(), &next);
         service.published.send_if_modified(|published| {
             let last = std::mem::replace(published, next);
             // When the recovery baseline moves back, agents in conflict may take more overrides of

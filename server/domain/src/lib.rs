@@ -6,6 +6,7 @@
 pub mod access;
 pub mod audit;
 pub mod conflicts;
+pub mod diagnosis;
 pub mod error;
 pub mod fleet;
 pub mod handoff;

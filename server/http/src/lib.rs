@@ -97,6 +97,7 @@ pub fn routes(app: &App) -> Routes {
                 routes!(services::get_receipt),
                 routes!(services::export_snapshot),
                 routes!(telemetry::list_calls),
+                routes!(telemetry::list_incidents),
                 routes!(telemetry::get_history),
                 routes!(telemetry::get_metrics),
                 routes!(overrides::list_overrides),

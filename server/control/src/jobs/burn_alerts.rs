@@ -2,9 +2,9 @@
 //!
 //! The periods are stored, so that a restart repeats no notice and a handoff can list them.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use fusebox_api::Notice;
+use fusebox_api::{Incident, Notice, incident_of};
 use fusebox_domain::{
     Result,
     audit::system_source,
@@ -17,7 +17,7 @@ use fusebox_host::clock::now;
 use fusebox_shared::{Time, time::humanize};
 
 use super::{Context, Job, Runtime};
-use crate::writer::Writer;
+use crate::{queries::incidents::diagnose, writer::Writer};
 
 pub struct BurnAlerts {
     writer: Arc<Writer>,
@@ -46,6 +46,8 @@ impl Job for BurnAlerts {
             fusebox_store::alert_periods::since(&mut *writer.store.reader().await?, Time(i64::MAX))
                 .await?;
         last_seen.retain(|id, _| open.iter().any(|period| period.id == *id));
+        // One outage starts many alerts, so each environment is diagnosed at most once a round.
+        let mut incidents = BTreeMap::new();
         for service in writer.registry.all() {
             // Until its history is loaded, a service's alerts say nothing about its SLOs.
             if !service.telemetry.is_loaded() {
@@ -70,9 +72,14 @@ impl Job for BurnAlerts {
                 .for_service(Self::NAME, &service.id, finding)
                 .await;
             for period in changed.unwrap_or_default() {
+                let environment = &service.id.environment;
+                let incidents = incidents
+                    .entry(environment.clone())
+                    .or_insert_with(|| diagnose(&writer.registry, environment));
+                let incident = incident_of(incidents, &service.id.name);
                 let mut change = writer.begin(system_source()).await?;
                 fusebox_store::alert_periods::save(change.db(), &period).await?;
-                change.notify(notice_of(&period, change.now));
+                change.notify(notice_of(&period, incident, change.now));
                 change.commit(()).await?;
             }
         }
@@ -81,7 +88,7 @@ impl Job for BurnAlerts {
 }
 
 /// Returns the notice of the period's end if it has one, or else of its start.
-fn notice_of(period: &AlertPeriod, now: Time) -> Notice {
+fn notice_of(period: &AlertPeriod, incident: Option<&Incident>, now: Time) -> Notice {
     let AlertPeriod {
         service,
         slo,
@@ -98,7 +105,10 @@ fn notice_of(period: &AlertPeriod, now: Time) -> Notice {
         );
         about(service, "burn.end", now, &text)
     } else {
-        let text = format!("SLO {slo} burns at {why}, and its {alert} fires.");
+        let mut text = format!("SLO {slo} burns at {why}, and its {alert} fires.");
+        if let Some(incident) = incident.filter(|incident| incident.is_active()) {
+            text = format!("{} {text}", incident.headline);
+        }
         about(service, "burn.start", now, &text)
     }
 }

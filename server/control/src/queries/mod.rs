@@ -8,6 +8,7 @@ pub mod destinations;
 pub mod environments;
 pub mod handoff;
 pub mod history;
+pub mod incidents;
 pub mod metrics;
 pub mod overrides;
 pub mod policies;

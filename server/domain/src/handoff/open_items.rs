@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use fusebox_api::{
-    ActiveOverride, AtExpiry, HandedOverride, Instance, InstanceState, Item, ItemKind, MiniChart,
-    Override, RolloutState, ServiceState, links,
+    ActiveOverride, AtExpiry, HandedOverride, Incident, Instance, InstanceState, Item, ItemKind,
+    MiniChart, Override, RolloutState, ServiceState, incident_of, links,
 };
 use fusebox_shared::{
     protocol::Origin,
@@ -93,8 +93,8 @@ fn keyed_item(id: &ServiceId, kind: ItemKind, what: &str, text: String) -> Item 
 }
 
 /// Lists everything about a service that is abnormal now, apart from the overrides that are handed
-/// over.
-pub fn abnormal(view: &View<'_>) -> Vec<Item> {
+/// over. `incidents` are those of its environment.
+pub fn abnormal(view: &View<'_>, incidents: &[Incident]) -> Vec<Item> {
     use ServiceState::{Burning, Failing, NoData, SlowBurn, Strained, Tripped};
 
     let id = &view.current.id;
@@ -115,10 +115,14 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
             title: "Bad and all traffic, the last 15 min".into(),
             line: health.sparkline,
         });
+        let text = match incident_of(incidents, &id.name) {
+            Some(incident) => format!("{} {}", incident.headline, health.why),
+            None => health.why,
+        };
         items.push(Item {
             at: health.since,
             sketch,
-            ..keyed(ItemKind::Trouble, gravity, health.why)
+            ..keyed(ItemKind::Trouble, gravity, text)
         });
     } else if matches!(health.condition, NoData | ServiceState::Stale) {
         items.push(Item {

@@ -17,7 +17,8 @@ pub fn is_failing(target: &TargetHealth) -> bool {
 }
 
 impl View<'_> {
-    fn is_reporting(&self) -> bool {
+    /// Whether any agent or scrape target gives figures now.
+    pub fn is_reporting(&self) -> bool {
         self.live_agents().next().is_some() || !self.telemetry.targets().iter().all(is_failing)
     }
 

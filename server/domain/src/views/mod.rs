@@ -133,13 +133,15 @@ impl View<'_> {
         }
     }
 
-    pub fn service(&self) -> Service {
-        let mut switches: Vec<_> = self
-            .switch_names()
-            .into_iter()
-            .map(|name| self.switch(name))
-            .collect();
+    /// Returns every switch, least harmful first.
+    pub fn switches(&self) -> Vec<Switch> {
+        let names = self.switch_names().into_iter();
+        let mut switches: Vec<_> = names.map(|name| self.switch(name)).collect();
         switches.sort_by_key(|switch| (switch.tier.unwrap_or(u32::MAX), switch.kind));
+        switches
+    }
+
+    pub fn service(&self) -> Service {
         let runbook = self
             .current
             .stable_policy()
@@ -162,7 +164,7 @@ impl View<'_> {
             dropped_names: losses.dropped_names,
             unreadable: self.current.unreadable(),
             runbook,
-            switches,
+            switches: self.switches(),
             dependencies,
             inbound: self.inbound(),
             unenforced: self.unenforced(),

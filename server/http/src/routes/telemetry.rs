@@ -1,11 +1,11 @@
-//! The routes that show traffic: live figures, history, and metrics for Prometheus.
+//! The routes that show traffic: live figures, incidents, history, and metrics for Prometheus.
 
 use axum::{extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
-use fusebox_api::{Edge, History, Page};
+use fusebox_api::{Edge, History, Incident, Page};
 use fusebox_control::{
     auth::Caller,
     paging::Paging,
-    queries::{calls, history, history::HistoryQuery, metrics},
+    queries::{calls, history, history::HistoryQuery, incidents, metrics},
 };
 use fusebox_shared::Time;
 use serde::Deserialize;
@@ -21,6 +21,22 @@ pub async fn list_calls(
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Edge>>> {
     Ok(Json(calls::list(&app.registry, path.get("env"), &paging)?))
+}
+
+/// What is going wrong now, worst first.
+///
+/// Each incident has a likely cause, the services that suffer from it, and a suggested next step.
+#[utoipa::path(get, path = "/api/v1/envs/{env}/incidents", params(Paging), responses((status = 200, body = Page<Incident>)))]
+pub async fn list_incidents(
+    State(app): State<App>,
+    path: PathParams,
+    Query(paging): Query<Paging>,
+) -> ApiResult<Json<Page<Incident>>> {
+    Ok(Json(incidents::list(
+        &app.registry,
+        path.get("env"),
+        &paging,
+    )?))
 }
 
 #[derive(Deserialize, IntoParams)]

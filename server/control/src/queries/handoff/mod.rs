@@ -5,7 +5,7 @@ mod history;
 
 use std::{cmp::Reverse, sync::Arc, time::Duration};
 
-use fusebox_api::{Acceptance, Handoff, Item, ItemKind, Page};
+use fusebox_api::{Acceptance, Handoff, Incident, Item, ItemKind, Page};
 use fusebox_domain::{
     Error, Result,
     handoff::{
@@ -26,6 +26,7 @@ use fusebox_store::{self as store, Store};
 use fusebox_telemetry::{DAY, HOUR, floor};
 
 pub use self::history::ReportCache;
+use super::incidents::diagnose;
 use crate::{
     clock::wall_clock,
     paging::Paging,
@@ -118,11 +119,12 @@ pub async fn build_report(
     let until = now();
     let horizon = until + next_shift.map_or(DEFAULT_SHIFT, Lifetime::duration);
     let services = registry.services(environment);
+    let incidents = diagnose(registry, environment);
     let OpenItems {
         overrides,
         abnormal,
         ahead,
-    } = open_items(&services, &webhooks, until, horizon);
+    } = open_items(&services, &incidents, &webhooks, until, horizon);
     let mut handoff = Handoff {
         environment: environment.clone(),
         follows: previous.map(|previous| previous.number),
@@ -189,6 +191,7 @@ pub async fn build_report(
 /// Collects the overrides in force, what is abnormal now, and what will happen before `horizon`.
 fn open_items(
     services: &[Arc<ServiceHandle>],
+    incidents: &[Incident],
     webhooks: &[Webhook],
     now: Time,
     horizon: Time,
@@ -199,7 +202,7 @@ fn open_items(
             for active in &view.current.overrides {
                 open.overrides.push(handed(&view, view.active(active)));
             }
-            open.abnormal.extend(abnormal(&view));
+            open.abnormal.extend(abnormal(&view, incidents));
             open.ahead.extend(
                 ahead(&view)
                     .into_iter()

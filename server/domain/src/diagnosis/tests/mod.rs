@@ -1,0 +1,4 @@
+mod rehearsed;
+mod scenarios;
+mod shop;
+mod world;
