@@ -214,10 +214,12 @@ async fn failing_dependencies_are_shown_as_failing(stats: Stats) {
     assert_eq!(failed, expected);
 
     let status = server.cli("status checkout").await.out;
-    assert!(
-        status.contains("Calls to inventory, mail, payments, prices are failing"),
-        "{status}"
-    );
+    // The policy calls the service stock by the name inventory.
+    for name in ["stock", "mail", "payments", "prices"] {
+        let headline = format!("Failing dependency: {name} is failing.");
+        assert!(status.contains(&headline), "{status}");
+    }
+    assert!(!status.contains("search is failing"), "{status}");
     let inspected = server
         .cli(&format!("inspect {}", envoy.metrics_url))
         .await

@@ -1,6 +1,6 @@
 //! Measured relief, and releasing in steps.
 
-use fusebox_api::{Action, AtExpiry, Receipt};
+use fusebox_api::{Action, AtExpiry, AuditEntry, Receipt};
 use fusebox_shared::control::ControlState;
 use reqwest::Method;
 use serde_json::json;
@@ -19,13 +19,24 @@ async fn relief_is_measured_and_a_release_begun_while_the_fault_remains_goes_bac
         )
         .await
         .ok();
-    let advice = "Calls to recommendations are failing. This switch takes load off them.\n  recommendations, now NORMAL.";
-    until(
+    let status = until(
         async || demo.cli("status checkout").await.out,
-        |out| {
-            out.contains(advice)
-                && out.contains("never been used")
-                && out.contains("in checkout, Fusebox applied policy version 1.")
+        |out| out.contains("because recommendations is failing."),
+    )
+    .await;
+    let command = "engage checkout recommendations --for 1h --reason 'Dependency is failing' --env production";
+    assert!(status.contains(&format!("fusebox {command}\n")), "{status}");
+    assert!(
+        status.contains("It has never been used.\n    Keeps: Prices"),
+        "{status}"
+    );
+    let prior_changes = format!("{CHECKOUT}/prior-changes");
+    until(
+        async || demo.admin.list::<AuditEntry>(&prior_changes).await,
+        |changes| {
+            changes
+                .iter()
+                .any(|entry| entry.action == Action::ApplyPolicy)
         },
     )
     .await;
@@ -65,6 +76,15 @@ async fn relief_is_measured_and_a_release_begun_while_the_fault_remains_goes_bac
         demo.admin.audit("service=checkout").await[0].action,
         Action::StepBack
     );
+    let try_again = "fusebox release checkout recommendations --step-every 2m";
+    until(
+        async || demo.cli("status").await.out,
+        |out| {
+            out.contains("Try again once recommendations has been fixed.")
+                && out.contains(try_again)
+        },
+    )
+    .await;
 }
 
 #[tokio::test]

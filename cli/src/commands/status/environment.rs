@@ -1,10 +1,10 @@
-//! Prints the status of a whole environment: its conflicts, its overrides, and one row for each
+//! Prints the status of a whole environment: its conflicts, its incidents, its overrides, and one row for each
 //! service, worst first.
 
 use fusebox_api::{ActiveOverride, Service, ServiceState, ServiceSummary};
 use serde_json::json;
 
-use super::{describe_health, describe_policy, overrides::Overrides};
+use super::{describe_health, describe_policy, incidents, overrides::Overrides};
 use crate::{client::Client, commands::conflict::print_conflict, failure::Outcome, output};
 
 pub async fn show(client: &Client) -> Outcome {
@@ -16,8 +16,10 @@ pub async fn show(client: &Client) -> Outcome {
         .await?;
     services.sort_by_key(|service| service.state);
     let elsewhere = Overrides::fetch_elsewhere(client, None).await;
+    let diagnosis = incidents::fetch(client, None).await;
     if client.json {
         return output::json(&json!({
+            "incidents": diagnosis,
             "overrides": active,
             "overrides_elsewhere": elsewhere.active,
             "unknown_overrides_elsewhere": elsewhere.unknown,
@@ -33,6 +35,7 @@ pub async fn show(client: &Client) -> Outcome {
     }
 
     print_conflicts(client, &services).await?;
+    incidents::print(client, &diagnosis.unwrap_or_default(), None)?;
     let is_in_conflict = services
         .iter()
         .any(|service| service.state == ServiceState::Conflict);

@@ -1,6 +1,7 @@
 //! `fusebox status` shows what is failing and what is engaged, in an environment or in one service.
 
 mod environment;
+mod incidents;
 mod overrides;
 mod service;
 

@@ -1,18 +1,13 @@
-//! Prints the status of one service. What needs action comes first: a conflict, and the brownouts
-//! that could help. Its overrides, switches, calls, SLOs and instances follow.
+//! Prints the status of one service. What needs action comes first: a conflict, and the incidents
+//! in which it takes part. Its overrides, switches, calls, SLOs and instances follow.
 
-use fusebox_api::{Action, AuditEntry, Calls, Instance, Page, Service, Switch};
+use fusebox_api::{Calls, Instance, Service, Switch};
 use fusebox_host::clock::now;
-use fusebox_shared::{Name, time::humanize};
+use fusebox_shared::Name;
 use serde_json::json;
 
-use super::{describe_health, describe_policy, overrides::Overrides};
-use crate::{
-    client::Client,
-    commands::conflict::print_conflict,
-    failure::Outcome,
-    output::{self, as_sentence},
-};
+use super::{describe_health, describe_policy, incidents, overrides::Overrides};
+use crate::{client::Client, commands::conflict::print_conflict, failure::Outcome, output};
 
 pub async fn show(client: &Client, name: &Name) -> Outcome {
     let service: Service = client.get(&client.service_path(name, "")).await?;
@@ -20,9 +15,11 @@ pub async fn show(client: &Client, name: &Name) -> Outcome {
         .get_all(&client.service_path(name, "/instances"))
         .await?;
     let elsewhere = Overrides::fetch_elsewhere(client, Some(name)).await;
+    let diagnosis = incidents::fetch(client, Some(name)).await;
     if client.json {
         return output::json(&json!({
             "service": service,
+            "incidents": diagnosis,
             "instances": instances,
             "overrides_elsewhere": elsewhere.active,
             "unknown_overrides_elsewhere": elsewhere.unknown,
@@ -46,14 +43,7 @@ pub async fn show(client: &Client, name: &Name) -> Outcome {
     if let Some(conflict) = &service.conflict {
         print_conflict(name, conflict)?;
     }
-    if let Some(advice) = service.advice() {
-        output::line(&advice)?;
-        for switch in service.suggestions() {
-            print_suggestion(switch)?;
-        }
-        print_recent_changes(client, name).await?;
-        output::blank_line()?;
-    }
+    incidents::print(client, &diagnosis.unwrap_or_default(), Some(&service))?;
     let overrides = Overrides {
         active: service.overrides().cloned().collect(),
         unknown: summary.unknown_overrides.clone(),
@@ -68,63 +58,6 @@ pub async fn show(client: &Client, name: &Name) -> Outcome {
     print_calls(&service)?;
     print_notes(&service)?;
     print_instances(&instances)
-}
-
-/// Prints what engaging a brownout would cost, and what it achieved the last time.
-fn print_suggestion(switch: &Switch) -> Outcome {
-    let loss = as_sentence(switch.users_lose.as_deref().unwrap_or("not stated"));
-    output::line(&format!(
-        "  {}, now {}. Users lose: {loss} {}",
-        switch.name,
-        switch.position,
-        switch.history(now())
-    ))?;
-    if let Some(keeps) = &switch.keeps {
-        output::line(&format!("    Keeps: {keeps}"))?;
-    }
-    if let Some(runbook) = &switch.runbook {
-        output::line(&format!("    Runbook: {runbook}"))?;
-    }
-    if let Some(last_use) = &switch.last_use {
-        let mut figures = String::new();
-        for [name, before, after] in last_use.figures() {
-            figures += &format!("{name}: {before} → {after}. ");
-        }
-        output::line(&format!("    {figures}{}", last_use.caption()))?;
-    }
-    Ok(())
-}
-
-/// Prints the changes that were made shortly before the trouble, since one may have caused it.
-async fn print_recent_changes(client: &Client, name: &Name) -> Outcome {
-    // Only this part of the status needs the database, and the rest must be shown even without it.
-    let Ok(page) = client
-        .get::<Page<AuditEntry>>(&client.service_path(name, "/prior-changes?limit=4"))
-        .await
-    else {
-        return Ok(());
-    };
-    for entry in page.items {
-        let age = humanize(now().since(entry.at));
-        let service = entry.service.as_deref().unwrap_or_default();
-        let mut text = format!(
-            "{age} ago in {service}, {} {}.",
-            entry.source.name,
-            entry.describe()
-        );
-        let is_policy_change = matches!(
-            entry.action,
-            Action::ApplyPolicy | Action::CompleteRollout | Action::AdvanceRollout
-        );
-        let has_earlier_version = entry.after["version"]
-            .as_u64()
-            .is_some_and(|version| version > 1);
-        if is_policy_change && has_earlier_version {
-            text += &format!(" See fusebox rollback {service}.");
-        }
-        output::line(&text)?;
-    }
-    Ok(())
 }
 
 fn print_switches(switches: &[Switch]) -> Outcome {
