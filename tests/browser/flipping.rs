@@ -182,9 +182,12 @@ async fn the_receipt_names_a_silent_agent_which_can_then_be_retired() {
     tab.sees("dialog", "lost is stale").await;
     tab.sees("dialog", "1 of 2 agents applied").await;
     tab.press("Done").await;
+    tab.press("Instances").await;
     tab.sees("[aria-label=Instances]", "Stale").await;
     tab.press("Retire lost").await;
     tab.press("Retire instance").await;
+    tab.sees_no("dialog").await;
+    tab.press("Status").await;
     tab.sees("aside", "1 applied, 1 never confirmed").await;
 }
 
@@ -227,6 +230,7 @@ async fn a_breaker_is_forced_retries_are_stopped_and_a_priority_is_shed() {
         tab.sees("dialog", receipt).await;
     };
 
+    tab.press("Dependencies").await;
     let sentence = "Refuse every call to recommendations for all of checkout in production, 3 instances, until";
     engage(
         "Force open for recommendations",
@@ -264,6 +268,7 @@ async fn a_breaker_is_forced_retries_are_stopped_and_a_priority_is_shed() {
     )
     .await;
     tab.press("Done").await;
+    tab.press("Status").await;
     engage(
         "Shed from p1",
         "Refuse requests of priorities p1 to p3",

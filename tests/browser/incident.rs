@@ -43,15 +43,19 @@ async fn an_overload_shows_as_burn_retries_fallbacks_and_open_breakers_and_a_bro
     until(fallbacks, |fallbacks| *fallbacks > Some(0.0)).await;
     until(burn, |burn| *burn > Some(6.0)).await;
     tab.sees("main .heading", "Burning").await;
-    tab.sees(".calls tbody", " open").await;
     tab.sees(".transitions", "Opened").await;
+    tab.press("Dependencies").await;
+    tab.sees(".calls tbody", " open").await;
+    tab.press("SLOs").await;
     tab.sees(".slo", "Firing").await;
 
+    tab.press("Status").await;
     tab.press("Degrade recommendations").await;
     tab.press("Dependency is slow").await;
     tab.press("Degrade recommendations").await;
     tab.sees("dialog", "Applied on 3 of 3 agents").await;
     tab.press("Done").await;
+    tab.press("Charts").await;
     tab.sees(
         ".markers",
         "operator engaged recommendations at DEGRADED 100%",
@@ -81,7 +85,8 @@ async fn an_overload_shows_as_burn_retries_fallbacks_and_open_breakers_and_a_bro
     tab.sees("[aria-label=Range] [aria-pressed=true]", "1h")
         .await;
     tab.press("Map").await;
-    tab.sees(".cascade", "Begins at recommendations").await;
+    tab.sees(".incident", "checkout sends no calls to recommendations")
+        .await;
 }
 
 #[tokio::test]
@@ -119,7 +124,6 @@ async fn a_service_whose_agents_stop_says_since_when_has_a_gap_and_sorts_above_t
 
     agent.sign_off().await;
 
-    tab.sees(".vitals", "No data since").await;
     tab.sees(".readout", "no data").await;
     assert_eq!(
         tab.script(
@@ -129,6 +133,8 @@ async fn a_service_whose_agents_stop_says_since_when_has_a_gap_and_sorts_above_t
         .await,
         2
     );
+    tab.press("Status").await;
+    tab.sees(".vitals", "No data since").await;
     tab.press("Services").await;
     let rows = async || tab.text(".services tbody tr").await;
     until(rows, |rows| {
@@ -204,10 +210,14 @@ async fn axe_finds_nothing_serious_on_any_page_in_either_theme() {
 
     let tab = Tab::signed_in(Screen::Desk, &demo, "admin", "/").await;
     for (path, words) in [
-        (CHECKOUT, "Opened"),
+        (CHECKOUT, "because pricing is failing"),
+        (&format!("{CHECKOUT}?tab=dependencies"), "Force open"),
+        (&format!("{CHECKOUT}?tab=charts"), "Opened"),
+        (&format!("{CHECKOUT}?tab=slos"), "Firing"),
+        (&format!("{CHECKOUT}?tab=instances"), "checkout-1"),
         ("/envs/production", "Burning"),
         ("/envs/production/services/legacy", "Observed only"),
-        ("/envs/production/map", "Begins at"),
+        ("/envs/production/map", "because pricing is failing"),
         (
             &format!("{CHECKOUT}/edit?section=dependencies/pricing"),
             "at worst",

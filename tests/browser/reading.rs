@@ -157,6 +157,8 @@ async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
     for path in [
         "/envs/production",
         CHECKOUT,
+        &format!("{service}?tab=dependencies"),
+        &format!("{service}?tab=charts"),
         &format!("{service}/edit?section=dependencies/{long}"),
         &format!("{service}/edit?view=yaml"),
         &format!("{service}/policy"),

@@ -67,19 +67,16 @@ async fn an_alert_is_followed_relieved_released_in_steps_and_handed_over() {
         alert.link.strip_prefix(&demo.direct_url).unwrap(),
     )
     .await;
-    tab.sees(".advice .switch", "Product suggestions on the basket page.")
+    assert!(
+        alert.text.contains("because recommendations is "),
+        "{alert:?}"
+    );
+    tab.sees(".incident", "Product suggestions on the basket page.")
         .await;
-    tab.sees(".advice .switch", "It has never been used.").await;
-    tab.sees(".advice .changes", "applied policy version 1")
+    tab.sees("[aria-label=recommendations]", "It has never been used.")
         .await;
-    let first = tab
-        .script(
-            "return document.querySelector('.advice button').ariaLabel",
-            "",
-        )
-        .await;
-    tab.press(first.as_str().unwrap()).await;
-    tab.press("Dependency is slow").await;
+    tab.press("Degrade recommendations").await;
+    tab.sees("dialog [aria-pressed=true]", "100%").await;
     tab.press("Degrade recommendations").await;
     tab.sees("dialog .relief", "/s → 0/s").await;
     tab.sees("dialog", "This is not proof of cause.").await;

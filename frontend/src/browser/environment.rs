@@ -1,7 +1,7 @@
-//! Most pages show one environment. This module tracks which one that is, and fetches its services
-//! and overrides once for all of them.
+//! Most pages show one environment. This module tracks which one that is, and fetches its services,
+//! overrides and incidents once for all of them.
 
-use fusebox_api::{ActiveOverride, Environment, ServiceSummary, links};
+use fusebox_api::{ActiveOverride, Environment, Incident, ServiceSummary, links};
 use fusebox_shared::Name;
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
@@ -19,6 +19,7 @@ pub struct EnvironmentContext {
     pub environments: Watched<Vec<Environment>>,
     pub services: Watched<Vec<ServiceSummary>>,
     pub overrides: Watched<Vec<ActiveOverride>>,
+    pub incidents: Watched<Vec<Incident>>,
 }
 
 impl EnvironmentContext {
@@ -56,6 +57,7 @@ impl EnvironmentContext {
             environments,
             services: watch_all(Refresh::EveryEvent, under("services")),
             overrides: watch_all(Refresh::EveryEvent, under("overrides")),
+            incidents: watch_all(Refresh::EveryEvent, under("incidents")),
         };
         provide_context(context);
         context

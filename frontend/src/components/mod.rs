@@ -27,6 +27,6 @@ pub use form_dialog::{FormDialog, confirm, confirm_with};
 pub use heading::Heading;
 pub use loaded::{is_outdated, loaded, selector};
 pub use panel::{empty, section};
-pub use table::{Fold, rows, table};
+pub use table::{Fold, rows, steady_rows, table};
 pub use toast::Toast;
 pub use zone::ZoneSelect;

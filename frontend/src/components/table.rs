@@ -56,12 +56,63 @@ pub fn rows<T: Data>(
     key: fn(&T) -> String,
     row: impl Fn(Derived<T>) -> AnyView + Send + Sync + 'static,
 ) -> AnyView {
-    keyed(
-        items,
-        key,
-        Derived::new(move |_| items.with(|items| items.iter().map(key).collect())),
-        row,
-    )
+    keyed(items, key, keys(items, key), row)
+}
+
+/// Tracks whether the pointer or the focus is in a list.
+#[derive(Clone, Copy)]
+struct Attention {
+    pointed: RwSignal<bool>,
+    focused: RwSignal<bool>,
+}
+
+impl Attention {
+    fn new() -> Self {
+        Self {
+            pointed: RwSignal::new(false),
+            focused: RwSignal::new(false),
+        }
+    }
+
+    /// Returns the order to show. It is `wanted`, except while the user is in the list.
+    fn order(
+        self,
+        wanted: Derived<Vec<String>>,
+        existing: Derived<Vec<String>>,
+    ) -> Derived<Vec<String>> {
+        Derived::new(move |shown: Option<&Vec<String>>| {
+            let wanted = wanted.get();
+            match shown.filter(|_| self.pointed.get() || self.focused.get()) {
+                Some(shown) => stable_order(shown, &wanted, &existing.read()),
+                None => wanted,
+            }
+        })
+    }
+}
+
+fn keys<T: Data>(items: Derived<Vec<T>>, key: fn(&T) -> String) -> Derived<Vec<String>> {
+    selector(items, move |items| items.iter().map(key).collect())
+}
+
+/// Works like [`rows`], but keeps their order while the pointer or the focus is among them.
+pub fn steady_rows<T: Data>(
+    items: Derived<Vec<T>>,
+    key: fn(&T) -> String,
+    row: impl Fn(Derived<T>) -> AnyView + Send + Sync + 'static,
+) -> AnyView {
+    let attention @ Attention { pointed, focused } = Attention::new();
+    let wanted = keys(items, key);
+    view! {
+        <div
+            on:pointerenter=move |_| pointed.set(true)
+            on:pointerleave=move |_| pointed.set(false)
+            on:focusin=move |_| focused.set(true)
+            on:focusout=move |_| focused.set(false)
+        >
+            {keyed(items, key, attention.order(wanted, wanted), row)}
+        </div>
+    }
+    .into_any()
 }
 
 /// Shows a table. A heading that starts with `>` is aligned right. On a phone, each cell shows its
@@ -73,8 +124,7 @@ pub fn table<T: Data>(
     fold: Option<Fold<T>>,
     row: impl Fn(Derived<T>) -> AnyView + Send + Sync + 'static,
 ) -> AnyView {
-    let pointed = RwSignal::new(false);
-    let focused = RwSignal::new(false);
+    let attention @ Attention { pointed, focused } = Attention::new();
     let folding = fold.as_ref().map(|fold| (fold.is_quiet, fold.open));
     let unfolded = selector(items, move |items| {
         let hidden = folding.filter(|(_, open)| items.len() > MAX_UNFOLDED_ROWS && !open.get());
@@ -88,17 +138,7 @@ pub fn table<T: Data>(
     } else {
         (unfolded, ().into_any())
     };
-    let order = Derived::new(move |shown: Option<&Vec<String>>| {
-        let wanted = wanted.get();
-        match shown.filter(|_| pointed.get() || focused.get()) {
-            Some(shown) => stable_order(
-                shown,
-                &wanted,
-                &Vec::from_iter(items.read().iter().map(key)),
-            ),
-            None => wanted,
-        }
-    });
+    let order = attention.order(wanted, keys(items, key));
     let heading = |words: &'static &'static str| {
         view! { <th scope="col" class:figure=words.starts_with('>')>{words.trim_start_matches('>')}</th> }
     };

@@ -95,7 +95,7 @@ fn Shell() -> impl IntoView {
                 <Route path=path!("/setup") view=Home />
                 <Route path=path!("/envs") view=Home />
                 <Route path=path!("/envs/:environment") view=pages::Overview />
-                <Route path=path!("/envs/:environment/services/:service") view=pages::ServicePage />
+                <Route path=path!("/envs/:environment/services/:service") view=|| pages::service_page(|| on_demand(OnDemandPage::Charts)) />
                 <Route path=path!("/envs/:environment/services/:service/policy") view=pages::HistoryPage />
                 <Route path=path!("/envs/:environment/services/:service/edit") view=|| on_demand(OnDemandPage::Editor) />
                 <Route path=path!("/envs/:environment/services/:service/rollouts/:version") view=pages::RolloutPage />

@@ -1,7 +1,6 @@
-//! This module lays out the dependency map, with callers to the left of what they call. It also
-//! traces each cascade of failures from its cause to its effects.
+//! This module lays out the dependency map, with callers to the left of what they call.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::collections::BTreeSet;
 
 use fusebox_api::Edge;
 
@@ -12,7 +11,6 @@ use super::{
 
 /// A map with more calls than this cannot be read at a glance.
 pub const MAX_EDGES: usize = 40;
-const MAX_CASCADES: usize = 5;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
@@ -142,54 +140,6 @@ pub fn lay_out(edges: &[&Edge]) -> Layout {
     layout
 }
 
-/// A failing callee whose own calls are healthy, and the troubled calls that lead to it.
-pub struct Cascade<'a> {
-    pub cause: &'a str,
-    /// The calls to the cause, then the calls to their callers, and so on.
-    pub waves: Vec<Vec<&'a Edge>>,
-}
-
-/// Returns the cascades with the most calls first, and the number that were left out.
-pub fn cascades(edges: &[Edge]) -> (Vec<Cascade<'_>>, usize) {
-    let troubled = sorted(edges.iter().filter(|edge| is_troubled(edge)), |edge| {
-        !edge.is_tripped()
-    });
-    let troubled_callers = names(troubled.iter().map(|edge| edge.service.as_str()));
-    let mut seen = BTreeSet::new();
-    let causes = Vec::from_iter(
-        troubled
-            .iter()
-            .map(|edge| &*edge.callee)
-            .filter(|callee| !troubled_callers.contains(callee) && seen.insert(*callee)),
-    );
-    let cascade = |cause| {
-        let mut reached = names([cause]);
-        let mut last = names([cause]);
-        let mut waves = Vec::new();
-        while !last.is_empty() {
-            let wave = Vec::from_iter(
-                troubled
-                    .iter()
-                    .copied()
-                    .filter(|edge| last.contains(&*edge.callee)),
-            );
-            last = names(
-                wave.iter()
-                    .map(|edge| edge.service.as_str())
-                    .filter(|caller| reached.insert(caller)),
-            );
-            if !wave.is_empty() {
-                waves.push(wave);
-            }
-        }
-        Cascade { cause, waves }
-    };
-    let width = |cascade: &Cascade<'_>| Reverse(cascade.waves.iter().map(Vec::len).sum::<usize>());
-    let mut cascades = sorted(causes.iter().copied().take(MAX_EDGES).map(cascade), width);
-    cascades.truncate(MAX_CASCADES);
-    (cascades, causes.len().saturating_sub(MAX_CASCADES))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -214,18 +164,6 @@ mod tests {
             [(0, 0.5), (1, 0.0), (2, 0.5), (1, 1.0)]
         );
         assert_eq!((layout.columns, layout.rows), (3, 2));
-    }
-
-    #[test]
-    fn a_cascade_runs_from_its_cause_to_its_furthest_effect() {
-        let edges = edges("web!cart cart!price cart>stock app>cart price!db stock!db");
-        let (cascades, more) = cascades(&edges);
-        let waves = cascades[0]
-            .waves
-            .iter()
-            .map(|wave| Vec::from_iter(wave.iter().map(|edge| &*edge.service)).join(" "));
-        assert_eq!((cascades.len(), more, cascades[0].cause), (1, 0, "db"));
-        assert_eq!(Vec::from_iter(waves), ["price stock", "cart", "web"]);
     }
 
     #[test]

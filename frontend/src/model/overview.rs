@@ -1,6 +1,6 @@
 //! This module turns each service into one row of the overview, and filters and sorts the rows.
 
-use fusebox_api::{ServiceState, ServiceSummary, Sparkline};
+use fusebox_api::{Incident, ServiceState, ServiceSummary, Sparkline, incident_of};
 use fusebox_shared::{Name, Time, time::humanize};
 
 use super::order::sorted;
@@ -31,7 +31,7 @@ fn matches(service: &ServiceSummary, typed: &str) -> bool {
         .any(|text| text.to_lowercase().contains(typed))
 }
 
-fn row(service: &ServiceSummary, clock: &dyn Fn(Time) -> String) -> Row {
+fn row(service: &ServiceSummary, incidents: &[Incident], clock: &dyn Fn(Time) -> String) -> Row {
     let ServiceSummary {
         state,
         health,
@@ -43,7 +43,13 @@ fn row(service: &ServiceSummary, clock: &dyn Fn(Time) -> String) -> Row {
         .iter()
         .map(|engaged| format!("{} {}.", engaged.control, engaged.position));
     let observed = health.observed_only.then(|| "Observed only.".to_owned());
-    let why = (health.condition < ServiceState::NoAgents).then(|| health.sentence(clock));
+    let why = (health.condition < ServiceState::NoAgents).then(|| {
+        let incident = incident_of(incidents, &service.name);
+        match incident.filter(|_| health.condition <= ServiceState::Strained) {
+            Some(incident) => incident.headline.clone(),
+            None => health.sentence(clock),
+        }
+    });
     let lagging =
         (agents.current < agents.total).then(|| format!("Agents: {}.", agents.sentence()));
     let rollout = service
@@ -79,13 +85,21 @@ fn row(service: &ServiceSummary, clock: &dyn Fn(Time) -> String) -> Row {
 }
 
 /// Returns the rows of the services that match the filter, worst first.
-pub fn rows(all: &[ServiceSummary], typed: &str, clock: &dyn Fn(Time) -> String) -> Vec<Row> {
+pub fn rows(
+    all: &[ServiceSummary],
+    incidents: &[Incident],
+    typed: &str,
+    clock: &dyn Fn(Time) -> String,
+) -> Vec<Row> {
     let typed = typed.trim().to_lowercase();
     let found = sorted(
         all.iter().filter(|service| matches(service, &typed)),
         |service| (service.state, service.rollout.is_none(), &service.name),
     );
-    found.iter().map(|service| row(service, clock)).collect()
+    found
+        .iter()
+        .map(|service| row(service, incidents, clock))
+        .collect()
 }
 
 impl Row {

@@ -2,14 +2,14 @@
 //! shape.
 
 use fusebox_api::{
-    Alert, AlertState, Edge, Fault, InstanceState, ItemKind, Level, Override, ReceiptState,
-    RolloutState, ServiceState, Severity, StragglerState, TargetState, Verdict, VersionStatus,
+    Alert, AlertState, Edge, Fault, Harm, Incident, InstanceState, ItemKind, Level, LikelyCause,
+    Override, ReceiptState, RolloutState, ServiceState, Severity, StragglerState, TargetState,
+    Verdict, VersionStatus,
 };
 use fusebox_authoring::editor::Annotation;
 use fusebox_shared::{
     control::{ControlMode, ControlState},
     protocol::BreakerState,
-    text::share,
 };
 
 /// The kind of a state. `style/components.css` gives each its colour and its shape.
@@ -68,9 +68,8 @@ impl From<ServiceState> for StatusLabel {
 /// If an override forces the breaker, the label shows that in place of the measured state.
 impl From<&Edge> for StatusLabel {
     fn from(edge: &Edge) -> Self {
-        let strain = edge
-            .strain()
-            .map(|(bad, all)| format!("{} failing", share(bad, all)));
+        let strained = edge.calls.filter(|calls| calls.strain().is_some());
+        let strain = strained.map(|calls| calls.bad_shares());
         match (edge.forced, edge.breakers.keys().next(), strain) {
             (Some(position), ..) => position.into(),
             (_, Some(BreakerState::Open), _) => Tone::Failing.label(edge.breakers_sentence()),
@@ -82,6 +81,19 @@ impl From<&Edge> for StatusLabel {
             (_, None, None) if edge.hosts.is_none() => Tone::Quiet.label("no breaker"),
             _ => Tone::Quiet.label(edge.breakers_sentence()),
         }
+    }
+}
+
+impl From<&Incident> for StatusLabel {
+    fn from(incident: &Incident) -> Self {
+        let tone = match (incident.cause, incident.harm) {
+            (LikelyCause::Recovered, _) => Tone::Quiet,
+            (LikelyCause::Relieved, _) => Tone::Progress,
+            (LikelyCause::Override, _) => Tone::Human,
+            (_, Harm::Failing | Harm::Slow) => Tone::Failing,
+            (_, Harm::Degraded | Harm::NotSeen) => Tone::Degraded,
+        };
+        tone.label(incident.cause.title())
     }
 }
 

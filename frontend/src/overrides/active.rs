@@ -88,6 +88,7 @@ pub fn OverrideActions(active: Derived<ActiveOverride>) -> impl IntoView {
                 vec![engaged.clone()],
                 &staying,
                 agents,
+                forms::Pace::AtOnce,
             )
         });
     };

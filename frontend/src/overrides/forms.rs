@@ -25,8 +25,16 @@ const REASONS: &[&str] = &[
 ];
 
 const AT_ONCE: &str = "Now";
-const PACES: &[&str] = &[AT_ONCE, "30s", "2m", "5m"];
+const SUGGESTED_STEP: &str = "2m";
+const PACES: &[&str] = &[AT_ONCE, "30s", SUGGESTED_STEP, "5m"];
 const PERMISSIVE_REASONS: &[&str] = &["Dependency is back", "Opened wrongly"];
+
+/// How quickly a brownout is released.
+#[derive(Clone, Copy)]
+pub enum Pace {
+    AtOnce,
+    InSteps,
+}
 
 /// The fields for an override's share of traffic, its duration, and what happens when it expires.
 #[derive(Clone, Copy)]
@@ -101,15 +109,17 @@ fn given(reason: RwSignal<String>) -> Result<Reason, String> {
         .parse()
 }
 
+/// Confirms a new override. Its reason begins as `suggested_reason`, which may be empty.
 pub fn engage(
     target: ControlTarget,
     users_lose: Option<String>,
     warnings: Vec<String>,
     agents: u32,
+    suggested_reason: &str,
 ) -> AnyView {
     let live = LiveUpdates::from_context();
     let kind = target.kind;
-    let reason = RwSignal::new(String::new());
+    let reason = RwSignal::new(suggested_reason.to_owned());
     let fields = TermFields::new(
         "100%".into(),
         if kind.is_permissive() { "15m" } else { "1h" },
@@ -225,6 +235,7 @@ pub fn release(
     ending: Vec<Override>,
     staying: &[Override],
     agents: u32,
+    suggested_pace: Pace,
 ) -> AnyView {
     let reason = RwSignal::new(String::new());
     let act = format!("Release {}", target.control());
@@ -235,7 +246,10 @@ pub fn release(
         .collect();
     let whole = staying.is_empty();
     let can_step = whole && target.kind == OverrideKind::Brownout;
-    let pace = RwSignal::new(AT_ONCE.to_owned());
+    let pace = RwSignal::new(match suggested_pace {
+        Pace::InSteps if can_step => SUGGESTED_STEP.to_owned(),
+        _ => AT_ONCE.to_owned(),
+    });
     let every = move || Some(pace.get()).filter(|pace| pace != AT_ONCE);
     let first = target.clone();
     let words = Signal::derive(move || {

@@ -9,7 +9,7 @@ pub mod relief;
 mod steps;
 
 pub use active::{OverrideActions, OverrideFacts, OverrideLine};
-pub use forms::{engage, engage_bulk, release};
+pub use forms::{Pace, engage, engage_bulk, release};
 pub use receipt::{ReceiptView, step};
 pub use relief::relief;
 pub use steps::stepping;

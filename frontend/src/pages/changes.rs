@@ -31,16 +31,16 @@ pub fn RecentChanges(environment: Name, #[prop(optional)] service: Option<Name>)
     view! {
         <section>
             <div class="heading"><h2>"Recent changes"</h2><a href=all>"See all"</a></div>
-            <div class="panel">{loaded(recent, move |page| changes(page, name_service, "Nothing has been changed yet."))}</div>
+            <div class="panel">{loaded(recent, move |page| changes(page, name_service))}</div>
         </section>
     }
 }
 
-pub fn changes(page: Derived<Page<AuditEntry>>, name_service: bool, none: &'static str) -> AnyView {
+fn changes(page: Derived<Page<AuditEntry>>, name_service: bool) -> AnyView {
     let entries = selector(page, |page| page.items.clone());
     view! {
         <ol class="changes">{rows(entries, |entry| entry.id.to_string(), move |entry| change(entry, name_service))}</ol>
-        {move || entries.read().is_empty().then(|| empty(none))}
+        {move || entries.read().is_empty().then(|| empty("Nothing has been changed yet."))}
     }
     .into_any()
 }

@@ -1,14 +1,14 @@
-//! This page shows the calls between the environment's services as a map, as cascades from cause to
-//! effect, and as a table.
+//! This page shows the calls between the environment's services, as a map and as a table, below the
+//! incidents that run along them.
 
 use fusebox_api::{Edge, ServiceState, links};
-use fusebox_shared::{
-    Name,
-    text::{count, grouped},
-};
+use fusebox_shared::{Name, text::grouped};
 use leptos::prelude::*;
 
-use super::service::call_figures;
+use super::{
+    incidents::{incident_cards, incidents_of},
+    service::{SHARES, call_figures},
+};
 use crate::{
     browser::{
         address::Address,
@@ -18,7 +18,7 @@ use crate::{
     components::{Badge, Heading, Select, badge, loaded, options, paths, percent, selector, table},
     derived::Derived,
     model::{
-        map::{self, Cascade, Layout},
+        map::{self, Layout},
         order::sorted,
         tone::StatusLabel,
         url::Query,
@@ -95,8 +95,7 @@ fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
         (shown, all) if shown < all => {
             format!("{shown} of {} calls are drawn. Choose a service to see its own.", grouped(all as u64))
         }
-        _ => "Over the last minute. Amplification, such as 1.04×, is what is sent for each original call."
-            .to_owned(),
+        _ => format!("{SHARES} A figure such as 1.04× is how many attempts are made for each call."),
     }
     };
     let row = move |edge: Derived<Edge>| {
@@ -112,7 +111,7 @@ fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
     };
     view! {
         <div class="stack">
-            {move || cascades(&context.environment.get(), &all.read())}
+            {incident_cards(incidents_of(None))}
             <p class="dim">{caption}</p>
             <Show when=move || drawn.with(|edges| !edges.is_empty())>
                 <div class="panel map">{move || picture(&context.environment.get(), &drawn.read(), &states.read())}</div>
@@ -121,26 +120,6 @@ fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
         </div>
     }
     .into_any()
-}
-
-fn cascades(environment: &Name, edges: &[Edge]) -> AnyView {
-    const MAX_CALLS_LISTED: usize = 3;
-    let call = |edge: &&Edge| {
-        let words = format!("{} calling {}", edge.service, edge.dependency);
-        view! { <p><a href=link(environment, edge)>{words}</a>" "{badge(*edge)}</p> }
-    };
-    let more = |number: usize, noun| {
-        (number > 0)
-            .then(|| view! { <p class="dim">{format!("And {}.", count(number as u64, noun))}</p> })
-    };
-    let wave = |wave: &Vec<&Edge>| {
-        view! { <li><div>{wave.iter().take(MAX_CALLS_LISTED).map(call).collect_view()}{more(wave.len().saturating_sub(MAX_CALLS_LISTED), "more call")}</div></li> }
-    };
-    let cascade = |Cascade { cause, waves }: &Cascade<'_>| {
-        view! { <ol class="panel padded cascade"><li><p>"Begins at "<strong>{cause.to_string()}</strong></p></li>{waves.iter().map(wave).collect_view()}</ol> }
-    };
-    let (cascades, untold) = map::cascades(edges);
-    view! { {cascades.iter().map(cascade).collect_view()}{more(untold, "more cause")} }.into_any()
 }
 
 fn picture(environment: &Name, edges: &[Edge], states: &[(Name, ServiceState)]) -> AnyView {

@@ -3,16 +3,21 @@
 //!
 //! After linking, `scripts/build-ui` moves all the code that only `render` can reach into a second
 //! WASM file. That file shares the first one's memory, so these pages are written like any other.
-//! A page from which a user engages an override or rolls back a policy must not be listed here.
+//! A page that is the only place to engage an override or roll back a policy must not be listed
+//! here.
 
 use leptos::{prelude::*, task::spawn_local};
 use wasm_split_helpers::SplitLoaderError;
 
-use super::{admin, audit::Audit, editor::EditorPage, handoff::HandoffPage, map::Map};
+use super::{
+    admin, audit::Audit, editor::EditorPage, handoff::HandoffPage, map::Map, service::Charts,
+};
 
 #[derive(Clone, Copy)]
 pub enum OnDemandPage {
     Audit,
+    /// This is a tab of a service's page.
+    Charts,
     Destinations,
     Editor,
     Environments,
@@ -29,6 +34,7 @@ type Render = fn(OnDemandPage) -> AnyView;
 fn render(page: OnDemandPage) -> AnyView {
     match page {
         OnDemandPage::Audit => Audit().into_any(),
+        OnDemandPage::Charts => Charts().into_any(),
         OnDemandPage::Destinations => admin::Destinations().into_any(),
         OnDemandPage::Editor => EditorPage().into_any(),
         OnDemandPage::Environments => admin::Environments().into_any(),

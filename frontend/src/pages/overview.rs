@@ -1,10 +1,16 @@
-//! This page lists an environment's services, worst first.
+//! This page leads with an environment's incidents, and then lists its services, worst first.
 
 use fusebox_api::{Role, ServiceSummary, links};
 use fusebox_shared::Name;
 use leptos::prelude::*;
 
-use super::{changes::RecentChanges, editor::add_service, empty_state::AddService, faults::Faults};
+use super::{
+    changes::RecentChanges,
+    editor::add_service,
+    empty_state::AddService,
+    faults::Faults,
+    incidents::{incident_cards, incidents_of},
+};
 use crate::{
     browser::{address::Address, environment::EnvironmentContext, live::LiveUpdates, local_time},
     components::{ActionButton, Badge, Dialogs, Fold, Heading, loaded, selector, spark, table},
@@ -38,6 +44,7 @@ pub fn Overview() -> impl IntoView {
         view! {
             <div class="columns">
                 <div>
+                    {incident_cards(incidents_of(None))}
                     <section>
                         <Heading title="Services">
                             <input
@@ -65,7 +72,10 @@ pub fn Overview() -> impl IntoView {
 fn services(environment: Name, all: Derived<Vec<ServiceSummary>>, address: Address) -> AnyView {
     let live = LiveUpdates::from_context();
     let clock = move |time| local_time::minute(time, untrack(|| live.now()));
-    let found = Derived::new(move |_| overview::rows(&all.read(), &address.get("q"), &clock));
+    let incidents = incidents_of(None);
+    let found = Derived::new(move |_| {
+        overview::rows(&all.read(), &incidents.read(), &address.get("q"), &clock)
+    });
     let empty = selector(all, Vec::is_empty);
     let body = move || {
         let environment = environment.clone();

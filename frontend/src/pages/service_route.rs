@@ -9,7 +9,7 @@ use crate::derived::Derived;
 
 /// Shows the page of the service that the address names. `page` is given the environment and the
 /// service.
-pub fn service_route(page: fn(Name, Name) -> AnyView) -> AnyView {
+pub fn service_route(page: impl Fn(Name, Name) -> AnyView + Send + 'static) -> AnyView {
     let parameters = use_params_map();
     let names = Derived::new(move |_| {
         let name = |key| parameters.read().get(key)?.parse::<Name>().ok();

@@ -180,41 +180,6 @@ impl Service {
             .filter(|edge| edge.is_tripped() || edge.strain().is_some())
     }
 
-    pub fn is_in_trouble(&self) -> bool {
-        use ServiceState::{Burning, Failing, Strained, Tripped};
-        matches!(
-            self.summary.health.condition,
-            Burning | Failing | Tripped | Strained
-        )
-    }
-
-    /// If the service is in trouble, returns the switches that relieve a failing dependency, least
-    /// harmful first.
-    pub fn suggestions(&self) -> impl Iterator<Item = &Switch> {
-        let is_failing = |name: &Name| {
-            self.failing_calls()
-                .any(|edge| edge.dependency == name.as_str())
-        };
-        self.switches
-            .iter()
-            .filter(move |switch| self.is_in_trouble() && switch.relieves.iter().any(is_failing))
-    }
-
-    /// Returns the sentence that introduces the suggestions, or `None` if the service is not in
-    /// trouble.
-    pub fn advice(&self) -> Option<String> {
-        let failing =
-            Vec::from_iter(self.failing_calls().take(5).map(|edge| &*edge.dependency)).join(", ");
-        self.is_in_trouble().then(|| match (failing.is_empty(), self.suggestions().count()) {
-            (true, _) => "No dependency is seen to fail, so no switch is suggested.".into(),
-            (_, 0) => format!("Calls to {failing} are failing, and no switch relieves them."),
-            (_, 1) => format!("Calls to {failing} are failing. This switch takes load off them."),
-            _ => format!(
-                "Calls to {failing} are failing. These switches take load off them, least harmful first."
-            ),
-        })
-    }
-
     /// Describes the data that the server has received or stored, but does not show.
     pub fn losses(&self) -> Vec<String> {
         let mut losses = Vec::new();

@@ -11,7 +11,7 @@ use fusebox_shared::{Name, policy::settings::FieldChange};
 pub use history::HistoryPage;
 use leptos::prelude::*;
 use leptos_router::components::A;
-pub use rollback::roll_back;
+pub use rollback::{roll_back, rollback_dialog};
 pub use rollout::RolloutPage;
 
 use crate::{

@@ -37,15 +37,16 @@ fn button(label: String, about: String, back: RollbackOffer, refusal: Option<Str
     let dialogs = Dialogs::from_context();
     let press = move || {
         let back = back.clone();
-        dialogs.open(move || dialog(back.clone()));
+        dialogs.open(move || rollback_dialog(back.clone(), ""));
     };
     view! { <ActionButton label about needs=Role::Operator press refusal /> }.into_any()
 }
 
-fn dialog(back: RollbackOffer) -> AnyView {
+/// The reason begins as `suggested_reason`, which may be empty.
+pub fn rollback_dialog(back: RollbackOffer, suggested_reason: &str) -> AnyView {
     let dialogs = Dialogs::from_context();
     let title = format!("Roll back {}", back.service);
-    let reason = RwSignal::new(String::new());
+    let reason = RwSignal::new(suggested_reason.to_owned());
     let answer = RwSignal::new(None::<RolledBack>);
     let body = move || match answer.get() {
         None => {

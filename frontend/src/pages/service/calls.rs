@@ -11,7 +11,7 @@ use leptos::prelude::*;
 
 use crate::{
     browser::{address::Address, live::LiveUpdates, local_time, session::SessionContext},
-    components::{ActionButton, Badge, Dialogs, rows, selector, table},
+    components::{ActionButton, Badge, Dialogs, empty, rows, selector, table},
     derived::Derived,
     model::{
         map::is_troubled,
@@ -31,6 +31,9 @@ const HEADINGS: &[&str] = &[
     ">Fallback",
     ">Override",
 ];
+
+/// Says what the table's shares are shares of.
+pub const SHARES: &str = "Over the last minute. Failed and rejected are shares of all attempts. Retries and fallback are shares of the original calls.";
 
 /// The environment and the service that a button acts on.
 #[derive(Clone, Copy)]
@@ -69,9 +72,9 @@ pub fn Calls(environment: Name, service: Derived<Service>) -> impl IntoView {
     };
     let dependencies = selector(service, dependencies);
     view! {
-        <Show when=move || dependencies.with(|all| !all.is_empty())>
+        <Show when=move || dependencies.with(|all| !all.is_empty()) fallback=|| empty("No dependency is declared in the policy, and no call to one is reported.")>
             <section aria-label="Dependencies">
-                <div class="heading"><h2>"Dependencies"</h2><p class="dim">"Over the last minute."</p></div>
+                <div class="heading"><h2>"Dependencies"</h2><p class="dim">{SHARES}</p></div>
                 <div class="panel calls">
                     {table(HEADINGS, dependencies, |row| row.edge.dependency.clone(), None, move |row| dependency(page, row))}
                     {override_lines(service, &[ControlKind::Breaker, ControlKind::Retries])}
@@ -95,9 +98,13 @@ pub fn Inbound(environment: Name, service: Derived<Service>) -> impl IntoView {
                 .iter()
                 .any(|priority| !priority.overrides.is_empty())
     });
+    view! { <Show when=move || guarded.get()>{inbound(page)}</Show> }
+}
+
+#[component]
+pub fn Unenforced(service: Derived<Service>) -> impl IntoView {
     let unenforced = selector(service, |service| service.unenforced.clone());
     view! {
-        <Show when=move || guarded.get()>{inbound(page)}</Show>
         <Show when=move || unenforced.with(|all| !all.is_empty())>
             <section aria-label="Not enforced">
                 <div class="heading"><h2>"In the policy, but not enforced"</h2></div>
@@ -161,6 +168,7 @@ fn button(
                 None,
                 warnings.clone(),
                 service.summary.agents.total,
+                "",
             )
         });
     };
@@ -222,14 +230,24 @@ fn dependency(page: ServiceContext, row: Derived<Row>) -> AnyView {
             _ => None,
         }
     });
-    let why = selector(row, |row| row.edge.since.zip(row.edge.why.clone()));
+    // What a breaker has measured does not explain it while it is forced.
+    let why = selector(row, |Row { edge, .. }| {
+        edge.since
+            .zip(edge.why.clone())
+            .filter(|_| edge.forced.is_none())
+    });
     let because = move |(since, why): (Time, String)| view! { <p class="note">{move || format!("Since {}: {why}.", local_time::second(since, live.now()))}</p> };
     let charts = {
         let name = name.clone();
         move || {
             format!(
                 "{}#calls",
-                address.query.get().with("dependency", &name).at("")
+                address
+                    .query
+                    .get()
+                    .with("tab", "charts")
+                    .with("dependency", &name)
+                    .at("")
             )
         }
     };

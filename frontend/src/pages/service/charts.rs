@@ -1,7 +1,7 @@
 //! This panel shows a service's charts over one time range. The range and the chosen dependency are
 //! kept in the address.
 
-use fusebox_api::{AuditEntry, History, Service};
+use fusebox_api::{AuditEntry, History, Service, links};
 use fusebox_shared::{
     Name, Time,
     text::{count, figure},
@@ -13,6 +13,7 @@ use super::breakers::breakers;
 use crate::{
     browser::{
         address::Address,
+        environment::EnvironmentContext,
         live::LiveUpdates,
         local_time,
         watch::{Refresh, watch},
@@ -31,8 +32,15 @@ const DEFAULT_RANGE: &str = "15m";
 pub const ALL: &str = "*";
 const MAX_CHANGES_LISTED: usize = 3;
 
+/// The charts are downloaded on demand, so they get their service from the page's context.
 #[component]
-pub fn Charts(path: String, service: Derived<Service>) -> impl IntoView {
+pub fn Charts() -> impl IntoView {
+    let service = expect_context::<Derived<Service>>();
+    let environment = EnvironmentContext::from_context().environment;
+    let path = links::service(
+        &environment.get_untracked(),
+        &service.read_untracked().summary.name,
+    );
     let address = Address::from_context();
     let or = move |key, default: &str| {
         Some(address.get(key))

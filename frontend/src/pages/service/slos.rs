@@ -5,7 +5,7 @@ use fusebox_shared::text::times;
 use leptos::prelude::*;
 
 use crate::{
-    components::{Badge, percent, rows, selector, table},
+    components::{Badge, empty, percent, rows, selector, table},
     derived::Derived,
 };
 
@@ -15,7 +15,7 @@ const HEADINGS: &[&str] = &["Alert", "State", "Long window", "Short window"];
 pub fn Slos(service: Derived<Service>) -> impl IntoView {
     let slos = selector(service, |service| service.slos.clone());
     view! {
-        <Show when=move || slos.with(|all| !all.is_empty())>
+        <Show when=move || slos.with(|all| !all.is_empty()) fallback=|| empty("The policy has no SLO.")>
             <section aria-label="SLOs">
                 <div class="heading"><h2>"SLOs"</h2><p class="dim">"An alert fires when both of its windows burn above its threshold."</p></div>
                 <div class="slos">{rows(slos, |slo| slo.name.to_string(), slo)}</div>

@@ -1,7 +1,7 @@
 //! The panel at the top of a service's page says why the service is in its state, and shows the
 //! last minute's figures.
 
-use fusebox_api::{Health, Service};
+use fusebox_api::{Health, Service, ServiceState, TargetState};
 use fusebox_shared::text::{share, times};
 use leptos::prelude::*;
 
@@ -28,8 +28,9 @@ fn figures(health: &Health) -> Vec<(&'static str, String)> {
     ]
 }
 
+/// `has_incident` says that a card above the panel already explains the service's state.
 #[component]
-pub fn Summary(service: Derived<Service>) -> impl IntoView {
+pub fn Summary(service: Derived<Service>, has_incident: Derived<bool>) -> impl IntoView {
     let live = LiveUpdates::from_context();
     let health = selector(service, |service| service.summary.health.clone());
     let why = move || {
@@ -39,7 +40,8 @@ pub fn Summary(service: Derived<Service>) -> impl IntoView {
     };
     // If an override decides the service's state, the condition of its traffic is shown as well.
     let condition = selector(service, |service| {
-        Some(service.summary.health.condition).filter(|own| *own != service.summary.state)
+        Some(service.summary.health.condition)
+            .filter(|own| *own != service.summary.state && *own != ServiceState::Normal)
     });
     let notes = selector(service, |service| {
         let observed =
@@ -53,8 +55,19 @@ pub fn Summary(service: Derived<Service>) -> impl IntoView {
             .outliers
             .iter()
             .map(|outlier| format!("{}.", outlier.sentence()));
+        let silent_targets = service
+            .targets
+            .iter()
+            .filter(|target| target.state < TargetState::Waiting)
+            .map(|target| {
+                format!(
+                    "The target {} gives no figures, so part of the traffic is missing here.",
+                    target.instance
+                )
+            });
         observed
             .into_iter()
+            .chain(silent_targets)
             .chain(outliers)
             .chain(service.losses())
             .collect::<Vec<_>>()
@@ -63,9 +76,9 @@ pub fn Summary(service: Derived<Service>) -> impl IntoView {
         view! { <div><dt>{figure.get().0}</dt><dd>{move || figure.get().1}</dd></div> }.into_any()
     };
     view! {
-        <div class="panel vitals">
+        <div class="panel vitals leading">
             <div class="why">
-                <p>{move || condition.get().map(|state| view! { <Badge look=StatusLabel::from(state) />" " })}{why}</p>
+                <p hidden=move || has_incident.get()>{move || condition.get().map(|state| view! { <Badge look=StatusLabel::from(state) />" " })}{why}</p>
                 {move || notes.get().into_iter().map(|note| view! { <p class="note">{note}</p> }).collect_view()}
             </div>
             <dl>{rows(selector(health, figures), |figure| figure.0.into(), figure)}</dl>

@@ -10,36 +10,25 @@ use crate::{
     components::{ActionButton, Badge, Dialogs, empty, rows, selector},
     derived::Derived,
     model::plan::{self, ControlTarget},
-    overrides::{self, OverrideLine},
+    overrides::{self, OverrideLine, Pace},
 };
 
 #[component]
 pub fn Switches(environment: Name, service: Derived<Service>) -> impl IntoView {
-    // Suggested switches are shown in the advice panel instead.
-    let switches = selector(service, |service| {
-        let suggested = Vec::from_iter(service.suggestions().map(|switch| &switch.name));
-        Vec::from_iter(
-            service
-                .switches
-                .iter()
-                .filter(|switch| !suggested.contains(&&switch.name))
-                .cloned(),
-        )
-    });
+    let switches = selector(service, |service| service.switches.clone());
     let none = selector(service, |service| service.switches.is_empty());
     view! {
-        <div class="panel switches">
-            {cards(environment, service, switches)}
-            {move || none.get().then(|| empty("No switches. One appears here when the policy names it or an agent checks it."))}
-        </div>
+        <section class="leading" aria-label="Switches">
+            <div class="heading"><h2>"Switches"</h2><p class="dim">"Least harmful first."</p></div>
+            <div class="panel switches">
+                {cards(environment, service, switches)}
+                {move || none.get().then(|| empty("No switches. One appears here when the policy names it or an agent checks it."))}
+            </div>
+        </section>
     }
 }
 
-pub fn cards(
-    environment: Name,
-    service: Derived<Service>,
-    switches: Derived<Vec<Switch>>,
-) -> AnyView {
+fn cards(environment: Name, service: Derived<Service>, switches: Derived<Vec<Switch>>) -> AnyView {
     rows(
         switches,
         |switch| format!("{} {}", switch.name, switch.kind),
@@ -69,6 +58,7 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
                 switch.users_lose.clone(),
                 switch.warnings(),
                 agents,
+                "",
             )
         });
     };
@@ -81,7 +71,9 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
             .collect();
         let target = target.get_value();
         let agents = agents();
-        dialogs.open(move || overrides::release(target.clone(), all.clone(), &[], agents));
+        dialogs.open(move || {
+            overrides::release(target.clone(), all.clone(), &[], agents, Pace::AtOnce)
+        });
     };
     let overrides = selector(switch, |switch| switch.overrides.clone());
     let refusal = Signal::derive(move || {
@@ -113,14 +105,13 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
         ..switch.clone()
     });
     let about = name.to_string();
-    let class = if kind == SwitchKind::Kill {
-        "danger"
-    } else {
-        "primary"
+    let (kind_name, class) = match kind {
+        SwitchKind::Kill => ("kill switch", "danger"),
+        SwitchKind::Brownout => ("brownout", ""),
     };
     view! {
         <article class="switch" aria-label=name.to_string()>
-            <div class="subject"><h2>{name.to_string()}</h2><Badge look=selector(switch, |switch| switch.position.into()) /></div>
+            <div class="subject"><h3>{name.to_string()}</h3><span class="dim">{kind_name}</span><Badge look=selector(switch, |switch| switch.position.into()) /></div>
             <span class="buttons">
                 {move || several.get().then(|| view! {
                     <ActionButton label="Release all" about=format!("overrides on {}", target.read_value().name) needs=Role::Operator press=release_all />
