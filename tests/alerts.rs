@@ -302,7 +302,7 @@ async fn an_alert_takes_a_stepped_release_back() {
         server.admin.audit("action=steps.back").await[0]
             .reason
             .as_deref(),
-        Some("At 75%, alert rule slow matched.")
+        Some("While it was 75% degraded, alert rule slow matched.")
     );
 }
 

@@ -47,7 +47,7 @@ async fn a_switch_is_engaged_changed_extended_and_released() {
             .cli("extend checkout recommendations --for 2h --at-expiry hold")
             .await,
         0,
-        "2 h, and is then held",
+        "It stays on until someone releases it, and is overdue in 2 h.",
     );
     says(
         server.cli("status").await,

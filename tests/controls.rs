@@ -90,7 +90,7 @@ async fn a_breaker_is_forced_and_retries_are_stopped_from_the_command_line() {
     assert_eq!(fail(&agent).await, (Cause::Connect, 3));
     assert_eq!(
         server.admin.audit("").await[0].describe(),
-        "set db breaker to FORCED CLOSED for 1 h"
+        "forced the breaker for db closed for 1 h"
     );
     server
         .push(&POLICY.replace("switches: { db: { kind: kill } }", ""))
@@ -249,4 +249,32 @@ dependencies:
         agent.inbound_layer().key(|_| 0).layer(()),
     );
     flagged(&["db.hedge", "db.fallback.max_staleness"]).await;
+}
+
+#[tokio::test]
+async fn a_routes_unenforced_fields_are_flagged_until_its_calls_are_http() {
+    let (server, agent) = rig("dependencies:
+  db:
+    timeout: 1s
+    routes: [{ name: item, match: /item, idempotent: keyed, cache: { fresh_for: 1s } }]")
+    .await;
+    let flagged = async |expected: &[&str]| {
+        let fields = async || {
+            let all = server.admin.checkout().await.unenforced.into_iter();
+            Vec::from_iter(all.map(|unenforced| unenforced.field.replace("dependencies.", "")))
+        };
+        until(fields, |fields| fields == expected).await;
+    };
+    flagged(&["db"]).await;
+
+    let db = agent.dependency("db");
+    flagged(&[
+        "db.routes.item.idempotent",
+        "db.routes.item.cache",
+        "db.routes",
+    ])
+    .await;
+
+    let _layer = db.http_layer();
+    flagged(&[]).await;
 }

@@ -265,7 +265,7 @@ async fn every_figure_equals_what_the_upstream_counted_through_restarts_losses_a
     assert_eq!(service.summary.state, ServiceState::Burning);
     let status = server.cli("status").await.out;
     assert!(
-        status.contains("checkout: SLO availability burns at 20× over 1 h (data for "),
+        status.contains("checkout: 23% of attempts at db failed or were rejected. So many requests have missed SLO availability that an alert fires. In the last minute, its error budget burned at 20×"),
         "{status}"
     );
 }

@@ -1,11 +1,12 @@
 //! Handing over a shift.
 
-use fusebox_api::{Handoff, ItemKind, Note};
+use axum::Router;
+use fusebox_api::{Handoff, History, ItemKind, Note};
 use reqwest::Method;
 use serde_json::{Value, json};
 use sqlx::Executor;
 
-use crate::rig::{Answer, Api, Server, history, until};
+use crate::rig::{Answer, Api, CHECKOUT, Mock, Server, Trouble, Troubled, history, until};
 
 const HANDOFF: &str = "/envs/production/handoff";
 
@@ -59,7 +60,8 @@ async fn an_override_held_for_three_weeks_leads_even_after_it_has_been_handed_ov
     let first = ran.out.lines().find(|line| line.starts_with("- ")).unwrap();
     assert!(
         first.contains("**Overdue**")
-            && first.contains("new-orders is KILLED, engaged 21 d ago and owned by ana"),
+            && first.contains("new-orders is KILLED")
+            && first.contains("It was engaged 21 d ago, and ana (token) owns it"),
         "{}",
         ran.out
     );
@@ -119,7 +121,7 @@ async fn an_accepted_handoff_reads_the_same_after_its_history_has_been_pruned() 
     let accepted: Handoff = accept(&server.admin, &read, &[]).await.read();
     let markdown = server.cli("handoff show 1").await.out;
     assert!(
-        markdown.contains("Breakers for db opened")
+        markdown.contains("The breaker for db opened")
             && markdown.contains("The paging alert of SLO up"),
         "{markdown}"
     );
@@ -167,9 +169,10 @@ async fn accepting_takes_a_decision_on_each_override_and_refuses_a_report_that_h
         .await
         .refused(409, "stale_version");
     let read = draft(&ben).await;
-    let news = read.changes_since(&early, &server.admin.audit("").await[0].source);
+    let reader = server.admin.audit("").await.remove(0).source;
+    let news = read.changes_since(&early, &reader, &|_| true);
     assert!(
-        news.len() == 2 && news[0].starts_with("checkout: c is KILLED"),
+        news.len() == 2 && news[0].starts_with("checkout: The switch c is KILLED"),
         "{news:?}"
     );
     assert!(
@@ -191,9 +194,9 @@ async fn accepting_takes_a_decision_on_each_override_and_refuses_a_report_that_h
     assert_eq!(
         outcomes,
         [
-            "ben took it over.",
-            "ben took it over, and gave it 12 h to run.",
-            "ben released it."
+            "ben (token) took it over.",
+            "ben (token) took it over, and set it to last for another 12 h.",
+            "ben (token) released it."
         ]
     );
     let left = server.admin.checkout().await;
@@ -252,4 +255,74 @@ async fn notes_stay_text_belong_to_their_authors_and_go_with_their_handoff() {
         "{export}"
     );
     assert_eq!(draft(&ben).await.notes, []);
+}
+
+#[tokio::test]
+async fn a_service_in_trouble_is_handed_over_with_its_diagnosis() {
+    let server = Server::with_policy("dependencies: { db: { timeout: 500ms } }").await;
+    let checkout = Troubled::start(&server).await;
+    checkout.set(Trouble::DbHangs);
+    let headline = "checkout is failing because db is failing.";
+
+    let mut read = until(
+        async || draft(&server.admin).await,
+        |report| {
+            report
+                .abnormal
+                .iter()
+                .any(|item| item.words.starts_with(headline))
+        },
+    )
+    .await;
+
+    let trouble = read.abnormal.remove(0);
+    assert_eq!(trouble.matter, ItemKind::Trouble);
+    assert!(trouble.link.starts_with(&format!("{CHECKOUT}?incident=")));
+    assert!(
+        trouble
+            .sketch
+            .unwrap()
+            .title
+            .contains("The red part failed")
+    );
+    let markdown = server.cli("handoff").await.out;
+    assert!(markdown.contains(headline), "{markdown}");
+}
+
+#[tokio::test]
+async fn a_scraped_breaker_that_stays_open_through_a_restart_has_opened_once() {
+    let mut server = Server::start().await;
+    let metrics = async || "resilience4j_circuitbreaker_state{name=\"db\",state=\"open\"} 1\n";
+    let target = Mock::start(Router::new().fallback(metrics)).await;
+    let new = json!({ "service": "checkout", "url": target.url, "interval": "5s" });
+    server
+        .admin
+        .post("/envs/production/targets", new)
+        .await
+        .ok();
+    let sightings = async |api: &Api| {
+        let history: History = api.get(&format!("{CHECKOUT}/history")).await.read();
+        Vec::from_iter(history.breakers.into_iter().flat_map(|lane| lane.spans))
+    };
+    until(
+        async || sightings(&server.admin).await,
+        |spans| spans.len() == 1,
+    )
+    .await;
+
+    server.kill().await;
+    server.start_again().await;
+
+    let spans = until(
+        async || sightings(&server.admin).await,
+        |spans| spans.len() == 2,
+    )
+    .await;
+    assert_eq!(spans[1].why, None);
+    let markdown = server.cli("handoff").await.out;
+    assert!(
+        markdown.contains("The breaker for db opened once on 1 instance")
+            && markdown.contains("Its metrics do not say why."),
+        "{markdown}"
+    );
 }

@@ -1,15 +1,15 @@
-//! Stored history that is damaged, from a later release, or from a large fleet.
+//! Stored history that is rolled up, damaged, from a later release, or from a large fleet.
 
-use fusebox_api::{Figure, Reporter};
-use fusebox_shared::counters::Counter;
+use fusebox_api::{Figure, History, Reporter};
+use fusebox_shared::{Time, control::ControlMode, counters::Counter};
 use fusebox_telemetry::{
-    ALWAYS, Block, HOUR, MINUTE, MetricValues, Part, STEP, SeriesSet, Subject, TIERS, floor, pack,
-    unpack,
+    ALWAYS, Block, DAY, HOUR, MINUTE, MetricValues, Part, STEP, SeriesSet, Subject, TIERS, floor,
+    pack, unpack,
 };
 use serde_json::json;
 use sqlx::AnyConnection;
 
-use crate::rig::{Api, Server, history, until};
+use crate::rig::{Api, CHECKOUT, Server, history, until};
 
 const UNDECODABLE: &[u8] = b"\x02written in a later format";
 
@@ -227,5 +227,92 @@ async fn one_agents_report_does_not_rewrite_the_cursors_of_a_whole_fleet() {
         before.len() >= 5 && rewritten <= 2,
         "{rewritten} of {} rows were rewritten",
         before.len()
+    );
+}
+
+async fn charts(server: &Server, query: &str) -> History {
+    let path = format!("{CHECKOUT}/history?dependency=db&{query}");
+    server.admin.get(&path).await.read()
+}
+
+#[tokio::test]
+async fn a_bulkhead_that_was_full_for_20_seconds_is_full_at_every_range_and_after_roll_ups() {
+    let mut server = Fleet::start().await.server;
+    server.stop().await;
+    let now = floor(jiff::Timestamp::now().as_millisecond(), MINUTE);
+    let keys = [(Subject::Dependency("db".into()), Reporter::Agent)];
+    // The first three end up in the three tiers. Of the last, only steps of a minute were stored,
+    // as an earlier release leaves them.
+    let ends = [now, now - 6 * HOUR, now - 5 * DAY];
+    let without_peaks = now - 2 * DAY;
+    for end in ends.into_iter().chain([without_peaks]) {
+        let spike = end - 2 * MINUTE..end - 2 * MINUTE + 20_000;
+        let stopped = if end == without_peaks {
+            end + HOUR
+        } else {
+            end
+        };
+        let rows = history::rows(&keys, end - 4 * MINUTE..stopped, |_, start, width| {
+            let in_flight = if spike.contains(&start) { 10 } else { 1 };
+            MetricValues::default()
+                .with(Figure::Busy, in_flight * width.unsigned_abs())
+                .with(Figure::Capacity, 10 * width.unsigned_abs())
+        });
+        history::store(&server.database.url, &["checkout".into()], &rows)
+            .await
+            .unwrap();
+    }
+    server.start_again().await;
+    let fine_rows = "SELECT start_at FROM history_blocks WHERE width = 5000 AND start_at < $1";
+    until(
+        async || server.database.history_numbers(fine_rows, now - HOUR).await,
+        Vec::is_empty,
+    )
+    .await;
+
+    let fullness_before = async |end: i64, range: &str| {
+        let history = charts(&server, &format!("last={range}&until={}", Time(end))).await;
+        let step = (end - 2 * MINUTE - history.from.0) / history.step_ms.cast_signed();
+        let peaks = history.calls.unwrap().peaks;
+        peaks.get("fullness").and_then(|peaks| peaks[step as usize])
+    };
+    for range in ["2h", "1d", "30d"] {
+        for end in ends {
+            assert_eq!(fullness_before(end, range).await, Some(1.0), "{range}");
+        }
+        assert_eq!(fullness_before(without_peaks, range).await, None, "{range}");
+    }
+    assert_eq!(fullness_before(now, "5m").await, Some(1.0));
+}
+
+#[tokio::test]
+async fn history_says_when_a_breaker_was_forced_and_which_way() {
+    let server = Server::with_policy("dependencies: { db: { timeout: 1s } }").await;
+    for command in [
+        "open checkout db --for 1h",
+        "extend checkout db --for 2h",
+        "close checkout db --for 5m",
+        "release checkout db",
+        "open checkout db --for 1h",
+    ] {
+        let ran = server
+            .cli(&format!("breaker {command} --reason slow"))
+            .await;
+        assert_eq!(ran.status, 0, "{ran:?}");
+    }
+
+    let spans = charts(&server, "").await.forced_breakers;
+    assert_eq!(
+        Vec::from_iter(spans.iter().map(|span| (span.state, span.until.is_some()))),
+        [
+            (ControlMode::ForcedOpen, true),
+            (ControlMode::ForcedClosed, true),
+            (ControlMode::ForcedOpen, false)
+        ]
+    );
+    assert_eq!(spans[0].until, Some(spans[1].from));
+    assert_eq!(
+        (&*spans[0].owner, &*spans[0].reason),
+        ("admin-token", "slow")
     );
 }

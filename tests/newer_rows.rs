@@ -97,7 +97,8 @@ async fn an_override_of_an_unknown_kind_is_sent_on_unchanged_and_survives_later_
 
     let handoff = server.cli("handoff").await.out;
     assert!(
-        handoff.contains("Friday drill holds an override") && !handoff.contains("None is engaged"),
+        handoff.contains("Friday drill holds an override")
+            && !handoff.contains("No override is engaged"),
         "{handoff}"
     );
 

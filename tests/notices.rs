@@ -30,7 +30,7 @@ async fn a_notice_queued_before_sigkill_is_delivered_after_the_restart_signed_an
         panic!()
     };
     assert!(engaged.text.starts_with(
-        "checkout in production: admin-token engaged recommendations at DEGRADED 100%"
+        "checkout in production: admin-token engaged the brownout recommendations on 100% of traffic"
     ));
     assert_eq!(
         (engaged.reason.as_deref(), &*engaged.id),
@@ -103,6 +103,23 @@ async fn expiries_and_rollbacks_are_told_and_a_bulk_change_only_once() {
             "override.expiring",
             "override.expire"
         ]
+    );
+}
+
+#[tokio::test]
+async fn a_kill_switch_that_outlasts_its_time_is_said_to_be_still_engaged() {
+    let server = Server::with_shop().await;
+    let hook = Hook::add(&server.admin, "json").await;
+    server
+        .admin
+        .engage("new-orders", json!({ "for": "2s" }))
+        .await;
+
+    let overdue = hook.notices_until("override.overdue").await.pop().unwrap();
+
+    assert_eq!(
+        overdue.text,
+        "checkout in production: The kill switch new-orders is still engaged, although its time is up. It stays until someone releases it."
     );
 }
 

@@ -138,8 +138,8 @@ async fn at_its_time_a_brownout_is_released_and_a_kill_switch_is_held_as_overdue
     assert_eq!(
         by_the_clock,
         [
-            "held new-orders past its time",
-            "released recommendations at its expiry"
+            "found that the kill switch new-orders was still engaged when its time was up",
+            "released the brownout recommendations, because its time was up"
         ]
     );
 

@@ -312,7 +312,7 @@ async fn an_upgrade_is_refused_unless_the_request_can_do_without_it() {
             let api = api.with("connection", "Upgrade").with("upgrade", protocol);
             Answer::to(api.request(Method::GET, "/call/db")).await
         };
-        for protocol in ["websocket", "WebSocket", "h2c, SPDY/3.1"] {
+        for protocol in ["SPDY/3.1", "h2c, SPDY/3.1"] {
             assert!(
                 ask(protocol)
                     .await

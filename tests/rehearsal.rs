@@ -11,7 +11,7 @@ use std::{
 
 use axum::{Router, http::StatusCode, routing::get};
 use fusebox_agent::Agent;
-use fusebox_rehearsal::{Basis, Outcome, Rehearsal};
+use fusebox_rehearsal::{Basis, Judgement, Outcome, Rehearsal};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{
@@ -86,7 +86,8 @@ async fn what_is_imported_is_linted_and_rehearsed_as_it_is() {
     let each = in_folder(&files, "rehearse old.yaml").await;
     assert!(
         each.out
-            .contains("errors-100  In the trouble: useful answers 0%; peak load on db 3"),
+            .contains("errors-100  When db fails 100% of requests, useful answers are 0%, ")
+            && each.out.contains("the peak load on db is 3"),
         "{each:?}"
     );
     let one = in_folder(
@@ -105,6 +106,47 @@ async fn what_is_imported_is_linted_and_rehearsed_as_it_is() {
         wrong.status == 2 && wrong.err.contains("did you mean \"rate\"?"),
         "{wrong:?}"
     );
+}
+
+#[tokio::test]
+async fn a_comparison_covers_each_changed_dependency_and_says_the_same_in_text_and_json() {
+    let old = "service: shop
+dependencies: { db: { timeout: 1s }, ads: { timeout: 1s }, tips: { timeout: 1s, required: false } }";
+    let new = "service: shop
+dependencies: { db: { timeout: 2s }, ads: { timeout: 1s }, tips: { timeout: 1s } }";
+    let files = [("old.yaml", old), ("new.yaml", new)];
+    let line = "rehearse new.yaml --against old.yaml --scenario errors-100 --assume rate=20/s";
+
+    let text = in_folder(&files, line).await;
+    let as_json = in_folder(&files, &format!("{line} --json")).await;
+
+    let rehearsal = only(&as_json);
+    assert_eq!(rehearsal.judgement, Some(Judgement::Worse));
+    assert_eq!(
+        rehearsal.verdict,
+        "Worse: when tips fails 100% of requests, useful answers are 0% instead of 100%."
+    );
+    assert_eq!(text.out.lines().next(), Some(&*rehearsal.verdict));
+    for words in [
+        "db      No clear difference: when db fails",
+        "Useful answers during the outage",
+        "Client timeout",
+        "target=each-changed",
+    ] {
+        assert!(text.out.contains(words), "{words}: {}", text.out);
+    }
+    let all: serde_json::Value = serde_json::from_str(&as_json.out).unwrap();
+    let fields = &all["rehearsals"][0];
+    assert_eq!(fields["judgement"], "worse");
+    assert_eq!(fields["seeds"], json!([1, 1001, 2001, 3001, 4001]));
+    assert_eq!(fields["targets"][1]["judgement"], "no_clear_difference");
+    let useful = &fields["targets"][0]["figures"][1];
+    assert_eq!([&useful["name"], &useful["change"]], ["useful", "worse"]);
+    for figure in fields["targets"][0]["figures"].as_array().unwrap() {
+        let name = figure["name"].as_str().unwrap();
+        let of_first_seed = fields["draft"][name].as_f64().expect(name);
+        assert_eq!(figure["draft"][0].as_f64(), Some(of_first_seed));
+    }
 }
 
 #[tokio::test]

@@ -142,11 +142,13 @@ async fn a_scraped_service_is_observed_only_and_its_secret_is_never_shown() {
         (service.slos[0].period.burn, service.slos[1].period.burn),
         (Some(20.0), None)
     );
+    let unenforced = Vec::from_iter(service.unenforced.iter().map(|setting| &*setting.field));
+    assert_eq!(unenforced, ["slos.latency", "dependencies.db"]);
     let (health, edge) = (&service.summary.health, &service.calls[0]);
     assert!(health.observed_only && health.calls.unwrap().fallbacks.is_none());
     assert_eq!(
         (health.condition, edge.breakers_sentence().as_str()),
-        (ServiceState::Burning, "1 open")
+        (ServiceState::Burning, "open on 1 of 1 instance")
     );
     for path in [TARGETS, CHECKOUT, "/audit"] {
         assert!(

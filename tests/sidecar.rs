@@ -157,7 +157,8 @@ async fn pushing_a_new_threshold_leaves_an_open_breaker_open() {
     )
     .await;
     assert!(
-        status.contains("1 open") && status.contains("50% of 20 calls failed; the limit is 50%"),
+        status.contains("open on 1 of 1 instance")
+            && status.contains("50% of 20 calls failed; the limit is 50%"),
         "{status}"
     );
 }

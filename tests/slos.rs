@@ -2,6 +2,7 @@
 
 use fusebox_api::{ActiveOverride, AlertState, Figure, History, Reporter, Service, SloStatus};
 use fusebox_telemetry::{DAY, HOUR, Key, MINUTE, MetricValues, STEP, Subject, floor};
+use reqwest::Method;
 use serde_json::json;
 
 use crate::rig::{CHECKOUT, Server, history, until};
@@ -157,13 +158,41 @@ async fn a_burn_episode_that_cannot_be_read_hides_no_other() {
 }
 
 #[tokio::test]
+async fn nothing_judges_a_budget_on_three_minutes_of_data() {
+    let names = ["checkout".to_owned()];
+    let (mut server, end) = (stopped_with(&names).await, now());
+    let rows = history::rows(&availability(), end - 3 * MINUTE..end, |_, _, width| {
+        burning(11.0, width)
+    });
+    history::store(&server.database.url, &names, &rows)
+        .await
+        .unwrap();
+    server.start_again().await;
+
+    let slo = loaded(&server, "checkout").await;
+    assert_eq!((slo.too_early, slo.budget_left), (true, None));
+    assert!(slo.is_paging());
+    let path = format!("{CHECKOUT}/history");
+    let history: History = server.admin.get(&path).await.read();
+    assert!(history.slos[0].budget_left.iter().all(Option::is_none));
+    let status = server.cli("status checkout").await.out;
+    assert!(
+        status.contains("It is too early to judge the 30-day error budget."),
+        "{status}"
+    );
+    let metrics = server.admin.request(Method::GET, "/metrics").send().await;
+    let metrics = metrics.unwrap().text().await.unwrap();
+    assert!(metrics.contains("slo_burn_rate{") && !metrics.contains("slo_budget_left_ratio{"));
+}
+
+#[tokio::test]
 async fn history_is_rolled_up_without_loss_and_a_paging_service_keeps_its_brownout() {
     let names = ["checkout".to_owned()];
     let (mut server, end) = (stopped_with(&names).await, now());
     // One server stopped five days ago with nothing rolled up since, and another has run for an
     // hour.
     let old = floor(end, DAY) - 5 * DAY;
-    for range in [old - DAY..old, floor(end, MINUTE) - HOUR..end] {
+    for range in [old - 3 * DAY..old, floor(end, MINUTE) - HOUR..end] {
         let rows = history::rows(&availability(), range, |_, _, width| burning(20.0, width));
         history::store(&server.database.url, &names, &rows)
             .await
@@ -172,7 +201,7 @@ async fn history_is_rolled_up_without_loss_and_a_paging_service_keeps_its_browno
     server.start_again().await;
 
     let slo = loaded(&server, "checkout").await;
-    let total = 2 * (DAY + HOUR + end % MINUTE) as u64;
+    let total = 2 * (3 * DAY + HOUR + end % MINUTE) as u64;
     assert_eq!(
         (slo.period.total, slo.period.burn, slo.budget_left),
         (total, Some(20.0), Some(-19.0))
@@ -210,6 +239,6 @@ async fn history_is_rolled_up_without_loss_and_a_paging_service_keeps_its_browno
     until(overrides, |all| all[0].engaged.overdue).await;
     assert_eq!(
         server.admin.audit("").await[0].describe(),
-        "held s past its time, because the service is burning"
+        "did not release the brownout s on time, because the service had a paging alert"
     );
 }

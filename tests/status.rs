@@ -107,7 +107,7 @@ switches: { prices: { kind: brownout, users_lose: Live prices, relieves: [db] } 
     .await;
 
     assert!(
-        out.contains("Users lose: Live prices. It has never been used."),
+        out.contains("Users lose: Live prices. This switch has never been used."),
         "{out}"
     );
 }

@@ -27,7 +27,7 @@ async fn relief_is_measured_and_a_release_begun_while_the_fault_remains_goes_bac
     let command = "engage checkout recommendations --for 1h --reason 'Dependency is failing' --env production";
     assert!(status.contains(&format!("fusebox {command}\n")), "{status}");
     assert!(
-        status.contains("It has never been used.\n    Keeps: Prices"),
+        status.contains("This switch has never been used.\n    Keeps: Prices"),
         "{status}"
     );
     let prior_changes = format!("{CHECKOUT}/prior-changes");
@@ -63,7 +63,10 @@ async fn relief_is_measured_and_a_release_begun_while_the_fault_remains_goes_bac
         "{ran:?}"
     );
     assert!(
-        ran.out.contains("went back to 100% and holds. At 75%, ")
+        ran.out.contains("While it was 75% degraded, ")
+            && ran
+                .out
+                .contains("went back to 100% degraded, and has stopped.")
             && ran.out.contains("at recommendations failed"),
         "{ran:?}"
     );
@@ -79,10 +82,7 @@ async fn relief_is_measured_and_a_release_begun_while_the_fault_remains_goes_bac
     let try_again = "fusebox release checkout recommendations --step-every 2m";
     until(
         async || demo.cli("status").await.out,
-        |out| {
-            out.contains("Try again once recommendations has been fixed.")
-                && out.contains(try_again)
-        },
+        |out| out.contains("Try again once the cause has been fixed.") && out.contains(try_again),
     )
     .await;
 }

@@ -88,6 +88,14 @@ impl Builder {
         self
     }
 
+    /// Says that this process runs each keyed write only once. This is for the sidecar, and is not
+    /// supported API.
+    #[doc(hidden)]
+    pub fn with_dedup_store(mut self) -> Self {
+        self.settings.has_dedup_store = true;
+        self
+    }
+
     /// Reads the agent's files, connects, and waits up to a second for the first snapshot. This
     /// works on any executor.
     pub async fn start(self) -> Result<Agent, StartError> {

@@ -5,13 +5,17 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::scope::MAX_DEADLINE;
+use crate::{
+    grpc,
+    scope::{Deadline, MAX_DEADLINE},
+};
 
 /// The milliseconds that a request has left. It can shorten a deadline, and never lengthens one.
 pub const DEADLINE: HeaderName = HeaderName::from_static("fusebox-deadline-ms");
 
 /// Returns the time that a request's header allows it. If there are several values, on separate
-/// lines or joined by commas, the shortest counts. A value that is not a whole number is ignored.
+/// lines, joined by commas or in `grpc-timeout`, the shortest counts. A value that is not a whole
+/// number is ignored.
 pub fn time_allowed(headers: &HeaderMap) -> Option<Duration> {
     let lines = headers
         .get_all(DEADLINE)
@@ -19,9 +23,15 @@ pub fn time_allowed(headers: &HeaderMap) -> Option<Duration> {
         .filter_map(|line| line.to_str().ok());
     let values = lines.flat_map(|line| line.split(','));
     let shortest = values
-        .filter_map(|value| value.trim().parse::<u64>().ok())
+        .filter_map(|value| value.trim().parse().ok().map(Duration::from_millis))
+        .chain(grpc::timeout(headers))
         .min()?;
-    Some(MAX_DEADLINE.min(Duration::from_millis(shortest)))
+    Some(MAX_DEADLINE.min(shortest))
+}
+
+/// Returns the deadline that the headers of a request which has just arrived give it.
+pub fn deadline_in(headers: &HeaderMap) -> Option<Deadline> {
+    time_allowed(headers).map(Deadline::after)
 }
 
 /// The value is rounded up, so that the callee never gives up before its caller has.

@@ -28,6 +28,8 @@
 //! | leave a feature out | [`Agent::switch`] |
 //! | guard any async call | [`Dependency::call`] |
 //! | guard an HTTP client | [`Dependency::http_layer`] |
+//! | guard a tonic client | `Dependency::grpc_layer` |
+//! | admit the calls to a tonic server | [`InboundLayer::grpc`] |
 //! | admit inbound requests | [`Agent::inbound_layer`] |
 //! | answer a readiness probe | [`Agent::is_ready`] |
 //!
@@ -36,12 +38,15 @@
 //! the service's runtime is overloaded. Calls and layers need a Tokio runtime with its timer.
 //!
 //! # Features
-//! Both are on by default. `tower` adds the HTTP client layer, the connector layer and the inbound
-//! layer. `reqwest` lets the HTTP client layer wrap a `reqwest::Client`.
+//! `tower` adds the HTTP client layer, the connector layer and the inbound layers. `reqwest` lets
+//! the HTTP client layer wrap a `reqwest::Client`. Both are on by default. `tonic` adds the layer
+//! for a tonic client.
 //!
 //! # Tracing
-//! Each call runs in a debug span named `fusebox.call`, with the fields `dependency`, `attempt`,
-//! `breaker`, `rejection` and `fallback`. A breaker's transitions are warnings.
+//! Each call runs in a debug span named `fusebox.call`, with the fields `dependency`, `route`,
+//! `attempt`, `breaker`, `rejection`, `fallback` and `outcome`. Within it, each request has a span
+//! named `fusebox.attempt`, with `attempt`, `hedge`, `retried_for` and `outcome`. A breaker's
+//! transitions are warnings.
 //!
 //! # What decides a switch
 //! 1. The [emergency file](Builder::emergency_file), for the switches that it names.
@@ -56,6 +61,8 @@ mod call;
 mod clock;
 #[cfg(feature = "tower")]
 mod deadline_header;
+#[cfg(feature = "tower")]
+mod grpc;
 #[cfg(feature = "tower")]
 pub mod http;
 #[cfg(feature = "tower")]
@@ -80,7 +87,7 @@ pub use fusebox_client::StartError;
 use fusebox_engine::AgentState;
 use fusebox_shared::protocol;
 #[cfg(feature = "tower")]
-pub use inbound::{Inbound, InboundLayer, Priority};
+pub use inbound::{GrpcBody, GrpcInbound, GrpcInboundLayer, Inbound, InboundLayer, Priority};
 pub use scope::Deadline;
 pub use switch::{Switch, SwitchState};
 
@@ -138,6 +145,7 @@ impl Agent {
     pub fn dependency(&self, name: &str) -> Dependency {
         Dependency {
             shared: self.state.dependency(name, self.clock.now()),
+            agent: self.state.clone(),
             clock: self.clock,
         }
     }
@@ -145,7 +153,7 @@ impl Agent {
     /// Returns a layer that puts the service's requests under the policy's `inbound` block.
     #[cfg(feature = "tower")]
     pub fn inbound_layer(&self) -> InboundLayer {
-        InboundLayer::new(self.state.admission.clone(), self.clock)
+        InboundLayer::new(self.state.clone(), self.clock)
     }
 
     /// Returns whether the agent has a snapshot, from the server, the disk copy or the bootstrap
@@ -155,6 +163,18 @@ impl Agent {
     /// probe on it.
     pub fn is_ready(&self) -> bool {
         self.origin() != Origin::Defaults
+    }
+
+    /// Returns what the agent would report now. This is for the sidecar, and is not supported API.
+    #[doc(hidden)]
+    pub fn status(&self) -> protocol::Status {
+        self.state.status(|| self.clock.now())
+    }
+
+    /// Returns the policy's `inbound` block. This is for the sidecar, and is not supported API.
+    #[doc(hidden)]
+    pub fn inbound_settings(&self) -> Arc<fusebox_shared::policy::Inbound> {
+        self.state.admission.lock().settings().clone()
     }
 
     /// Returns where the values in force came from.

@@ -104,32 +104,7 @@ pub fn failure(failure: &Failure, as_json: bool) -> ExitCode {
     failure.exit_code()
 }
 
-/// Adds a full stop to text that does not end a sentence. Use it on any text from the server or
-/// from a user that another sentence will follow.
-pub(crate) fn as_sentence(text: &str) -> String {
-    let text = text.trim_end();
-    if text.ends_with(['.', '!', '?', '…', '。']) {
-        text.into()
-    } else {
-        format!("{text}.")
-    }
-}
-
 /// Formats a time without its milliseconds.
 pub(crate) fn to_the_second(time: Time) -> String {
     Time(time.0 - time.0 % 1000).to_string()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_full_stop_is_added_only_where_a_sentence_has_no_end() {
-        assert_eq!(as_sentence("there are none yet"), "there are none yet.");
-        assert_eq!(as_sentence("choose from a, b "), "choose from a, b.");
-        for complete in ["It failed.", "did you mean \"a\"?", "there are a, b, …"] {
-            assert_eq!(as_sentence(complete), complete);
-        }
-    }
 }

@@ -2,10 +2,13 @@
 
 use std::{collections::BTreeSet, ops::Range};
 
-use fusebox_api::{Chart, Figure, SloChart, SloStatus, slo};
+use fusebox_api::{Chart, Figure, Peak, SloChart, SloStatus, slo};
 use fusebox_shared::{Name, histogram::percentile, policy::Slo};
 
-use crate::{Column, HOUR, MINUTE, MetricValues, STEP, SeriesSet, Step, Subject, TIERS, floor};
+use crate::{
+    Column, HOUR, MINUTE, MetricValues, STEP, SeriesSet, Step, Subject, TIERS, floor, health,
+    peaks::{PeakSet, Scope},
+};
 
 const MAX_STEPS: i64 = 240;
 /// The step widths that a chart may have. Half an hour is left out, because a whole hour can be
@@ -59,6 +62,22 @@ impl Axis {
         }
     }
 
+    /// Leaves out the time before `first_data`, which allows finer steps. At least a minute is left.
+    pub fn fitted(self, first_data: i64, now: i64) -> Self {
+        if !self.range().contains(&first_data) {
+            return self;
+        }
+        let from = first_data.min(self.until - MINUTE);
+        let width = Self::covering(self.until - from, self.until, now)
+            .width
+            .min(self.width);
+        Self {
+            from: floor(from, width),
+            width,
+            ..self
+        }
+    }
+
     pub fn range(self) -> Range<i64> {
         self.from..self.until
     }
@@ -89,6 +108,21 @@ impl Axis {
             .collect()
     }
 
+    /// Returns one peak of each step, where it is known.
+    fn peaks(
+        self,
+        steps: &[Step],
+        peaks: &PeakSet,
+        scope: Scope<'_>,
+        peak: Peak,
+    ) -> Vec<Option<f64>> {
+        let mut placed = vec![None; self.steps()];
+        for step @ (start, ..) in steps {
+            placed[((start - self.from) / self.width) as usize] = peaks.get(scope, step, peak);
+        }
+        placed
+    }
+
     pub fn instances(self, series_set: &SeriesSet) -> Vec<Option<f64>> {
         self.each(
             &series_set.read(|subject| *subject == Subject::Presence, self.range()),
@@ -101,8 +135,9 @@ impl Axis {
         )
     }
 
-    pub fn chart(self, series_set: &SeriesSet, wanted: impl Fn(&Subject) -> bool) -> Option<Chart> {
-        let steps = series_set.read(wanted, self.range());
+    pub fn chart(self, series_set: &SeriesSet, peaks: &PeakSet, scope: Scope<'_>) -> Option<Chart> {
+        let steps = series_set.read(|subject| scope.includes(subject), self.range());
+        let (_, last_reporter, _) = steps.last()?;
         let mut total = MetricValues::default();
         for (.., values) in &steps {
             total.merge(values);
@@ -123,7 +158,7 @@ impl Axis {
                 }),
             )
         });
-        (!steps.is_empty()).then(|| Chart {
+        Some(Chart {
             reported_by: BTreeSet::from_iter(steps.iter().map(|(_, by, _)| *by))
                 .into_iter()
                 .collect(),
@@ -138,6 +173,13 @@ impl Axis {
                 .into_iter()
                 .filter(|_| total.get(Figure::LatencySumMs).is_some())
                 .collect(),
+            peaks: Peak::ALL
+                .iter()
+                .map(|peak| (peak.to_string(), self.peaks(&steps, peaks, scope, *peak)))
+                .filter(|(_, values)| values.iter().any(Option::is_some))
+                .collect(),
+            summary: (scope != Scope::Requests)
+                .then(|| health::calls((*last_reporter, total.clone()))),
         })
     }
 
@@ -146,15 +188,14 @@ impl Axis {
     pub fn slo(
         self,
         series_set: &SeriesSet,
+        peaks: &PeakSet,
         (name, slo): (&Name, &Slo),
         status: Option<&SloStatus>,
         spent_since: u64,
         now: i64,
     ) -> SloChart {
-        let steps = series_set.read(
-            |subject| matches!(subject, Subject::Slo(other) if other == name.as_str()),
-            self.range(),
-        );
+        let scope = Scope::Slo(name.as_str());
+        let steps = series_set.read(|subject| scope.includes(subject), self.range());
         let sum = |figure| {
             steps
                 .iter()
@@ -162,8 +203,8 @@ impl Axis {
                 .fold(0, u64::saturating_add)
         };
         let period = status
-            .map(|status| status.period)
-            .filter(|period| period.total > 0);
+            .filter(|status| status.budget_left.is_some())
+            .map(|status| status.period);
         let mut later = spent_since;
         let mut budget_left = vec![None; self.steps()];
         for (index, values) in self.placed(&steps).into_iter().enumerate().rev() {
@@ -187,6 +228,11 @@ impl Axis {
                     values.or_zero(Figure::Bad),
                 )
             }),
+            peak_burn: self
+                .peaks(&steps, peaks, scope, Peak::BadShare)
+                .into_iter()
+                .map(|share| Some(rounded(share? / slo::allowance(slo))))
+                .collect(),
             budget_left,
         }
     }
@@ -195,4 +241,25 @@ impl Axis {
 /// Rounds to four decimal places, since more would only make the response longer.
 fn rounded(number: f64) -> f64 {
     (number * 1e4).round() / 1e4
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::DAY;
+
+    #[test]
+    fn a_fitted_range_begins_with_the_data_in_the_finest_steps_that_fit() {
+        let now = 100 * DAY + 10_000;
+        let fitted = |length, age: i64| {
+            let axis = Axis::covering(length, now, now).fitted(now - age, now);
+            (axis.width, (now - axis.from) / 1000)
+        };
+        assert_eq!(fitted(DAY, 3 * MINUTE), (STEP, 180));
+        assert_eq!(fitted(15 * MINUTE, 10_000), (STEP, 60));
+        assert_eq!(fitted(30 * DAY, HOUR + 20_000), (MINUTE, 3670));
+        // Older data, and data that begins after the range, leave it as it is.
+        assert_eq!(fitted(15 * MINUTE, DAY), (STEP, 900));
+        assert_eq!(fitted(15 * MINUTE, -MINUTE), (STEP, 900));
+    }
 }

@@ -74,6 +74,12 @@ impl Effects {
                     effects.breaker_rejections.insert(name.clone(), rejections);
                 }
             }
+            Subject::Slice(name) => {
+                let rejections = values.or_zero(Counter::RejectedByBreaker);
+                if rejections > 0 {
+                    effects.breaker_rejections.insert(name.clone(), rejections);
+                }
+            }
             Subject::Slo(_) => {}
         }
         effects

@@ -33,6 +33,7 @@ impl StoredKey {
             1 => Subject::Requests,
             2 => Subject::Slo(self.name.clone()),
             3 => Subject::Dependency(self.name.clone()),
+            4 => Subject::Slice(self.name.clone()),
             _ => return None,
         };
         let reporter = Reporter::ALL.get(self.reporter as usize)?;
@@ -47,6 +48,7 @@ impl From<&Key> for StoredKey {
             Subject::Requests => (1, ""),
             Subject::Slo(name) => (2, name.as_str()),
             Subject::Dependency(name) => (3, name.as_str()),
+            Subject::Slice(name) => (4, name.as_str()),
         };
         Self {
             subject,

@@ -10,7 +10,7 @@
 //! 3. `window` keeps the recent steps in memory, and `health` assesses the service from them.
 //!    It also finds what is going wrong in the latest of them, for a diagnosis.
 //! 4. [`Tier`] cuts the steps into blocks, which `pack` encodes for the store. Old blocks are
-//!    rolled up into coarser tiers.
+//!    rolled up into coarser tiers, and `peaks` keeps the highest values that they had.
 //!
 //! The crate is internal and changes without notice, but what it has stored must stay readable. The
 //! order of the fields of a stored type is part of the format. Times are milliseconds since 1970.
@@ -26,6 +26,7 @@ mod metric_values;
 mod outliers;
 pub mod pack;
 mod pages;
+pub mod peaks;
 pub mod row;
 mod series_set;
 pub mod service_telemetry;

@@ -43,7 +43,7 @@ impl Totals {
                     .saturating_add(values.or_zero(Counter::BusinessErrors)),
                 values.sum(Counter::FAILURES, Figure::OtherFailures)?,
             ),
-            Subject::Presence | Subject::Slo(_) => return None,
+            Subject::Presence | Subject::Slo(_) | Subject::Slice(_) => return None,
         };
         let timed = values
             .latency()

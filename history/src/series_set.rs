@@ -17,6 +17,8 @@ pub enum Subject {
     Requests,
     Slo(String),
     Dependency(String),
+    /// One route or partition, whose calls are also in its dependency's series.
+    Slice(String),
 }
 
 /// Each reporter has its own series, so that no figure is ever the sum of two views of the same
@@ -129,6 +131,14 @@ fn gives_way(first: &MetricValues, covered: u64, other: &MetricValues) -> bool {
 }
 
 impl Subject {
+    /// Returns the name of a dependency or a slice.
+    pub fn called(&self) -> Option<&str> {
+        match self {
+            Self::Dependency(name) | Self::Slice(name) => Some(name),
+            _ => None,
+        }
+    }
+
     pub fn dependency(&self) -> Option<&str> {
         match self {
             Self::Dependency(name) => Some(name),

@@ -13,7 +13,7 @@ use crate::{
     window::RollingWindows,
 };
 
-/// The most dependencies and SLOs that one service may report within an hour.
+/// The most dependencies, slices and SLOs that one service may report within an hour.
 const MAX_NAMES: usize = 1000;
 
 type Readings = BTreeMap<Instance, Arc<CumulativeSample>>;
@@ -71,7 +71,10 @@ impl ServiceTelemetry {
             ..
         } = &mut *self.inbox.lock();
         reading.series.retain(|key, _| {
-            let is_named = matches!(key.0, Subject::Dependency(_) | Subject::Slo(_));
+            let is_named = matches!(
+                key.0,
+                Subject::Dependency(_) | Subject::Slice(_) | Subject::Slo(_)
+            );
             let has_room = names.len() < MAX_NAMES;
             match names.get_mut(key) {
                 Some(last) => *last = reading.at,
@@ -80,7 +83,7 @@ impl ServiceTelemetry {
                 }
                 None if is_named => {
                     losses.dropped_names += 1;
-                    if let Some(name) = key.0.dependency() {
+                    if let Some(name) = key.0.called() {
                         reading.breakers.remove(name);
                         reading.hosts.remove(name);
                     }

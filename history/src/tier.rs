@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{DAY, HOUR, MINUTE, STEP, SeriesSet, Subject, floor};
+use crate::{DAY, HOUR, MINUTE, STEP, SeriesSet, floor};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tier {
@@ -41,6 +41,8 @@ pub const TIERS: [Tier; 3] = [
 pub enum Part {
     Own = 0,
     Dependencies = 1,
+    /// The peaks of both, in the tiers above the finest. Earlier releases leave these rows alone.
+    Peaks = 2,
 }
 
 /// Identifies one row of a service's history.
@@ -71,7 +73,7 @@ impl Tier {
     pub fn blocks(self, series_set: &SeriesSet) -> BTreeMap<Block, SeriesSet> {
         let mut blocks = BTreeMap::new();
         for (key, steps) in &series_set.series {
-            let part = if matches!(key.0, Subject::Dependency(_)) {
+            let part = if key.0.called().is_some() {
                 Part::Dependencies
             } else {
                 Part::Own

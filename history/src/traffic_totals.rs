@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use fusebox_api::Figure;
 use fusebox_shared::{
     counters::Counter,
-    limits::{DEPENDENCIES, UNDECLARED_DEPENDENCIES},
+    limits::{DEPENDENCIES, REPORTED_SLICES, UNDECLARED_DEPENDENCIES},
     protocol::Status,
 };
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,9 @@ use crate::{MetricValues, sources::agent};
 pub struct TrafficTotals {
     pub requests: MetricValues,
     pub calls: BTreeMap<String, MetricValues>,
+    /// The calls of each route and partition, which are in `calls` too.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub slices: BTreeMap<String, MetricValues>,
 }
 
 /// Counts all inbound requests, whatever their outcome.
@@ -35,6 +38,20 @@ pub(crate) fn answered_and_failed(values: &MetricValues) -> (u64, u64) {
     )
 }
 
+fn merge_named(
+    sums: &mut BTreeMap<String, MetricValues>,
+    more: &BTreeMap<String, MetricValues>,
+    max_names: usize,
+) {
+    for (name, values) in more {
+        if let Some(sum) = sums.get_mut(name) {
+            sum.merge(values);
+        } else if sums.len() < max_names {
+            sums.insert(name.clone(), values.clone());
+        }
+    }
+}
+
 impl TrafficTotals {
     /// Reads an agent's totals since its boot.
     pub fn of(status: &Status) -> Self {
@@ -49,18 +66,25 @@ impl TrafficTotals {
                 .map(agent::requests)
                 .unwrap_or_default(),
             calls: calls.collect(),
+            slices: status
+                .slices
+                .iter()
+                .map(|(name, slice)| (name.clone(), agent::calls(slice)))
+                .collect(),
         }
     }
 
-    /// Returns one dependency's calls, or the inbound requests if `dependency` is `None`.
+    /// Returns the calls of one dependency or slice, or the inbound requests if `dependency` is `None`.
     pub fn get(&self, dependency: Option<&str>) -> Option<&MetricValues> {
-        dependency.map_or(Some(&self.requests), |name| self.calls.get(name))
+        dependency.map_or(Some(&self.requests), |name| {
+            self.calls.get(name).or(self.slices.get(name))
+        })
     }
 
     pub fn since(mut self, earlier: &Self) -> Self {
         self.requests.subtract(&earlier.requests);
-        for (name, values) in &mut self.calls {
-            if let Some(earlier) = earlier.calls.get(name) {
+        for (name, values) in self.calls.iter_mut().chain(&mut self.slices) {
+            if let Some(earlier) = earlier.get(Some(name)) {
                 values.subtract(earlier);
             }
         }
@@ -69,13 +93,12 @@ impl TrafficTotals {
 
     pub fn merge(&mut self, other: &Self) {
         self.requests.merge(&other.requests);
-        for (name, values) in &other.calls {
-            if let Some(sum) = self.calls.get_mut(name) {
-                sum.merge(values);
-            } else if self.calls.len() < DEPENDENCIES + UNDECLARED_DEPENDENCIES {
-                self.calls.insert(name.clone(), values.clone());
-            }
-        }
+        merge_named(
+            &mut self.calls,
+            &other.calls,
+            DEPENDENCIES + UNDECLARED_DEPENDENCIES,
+        );
+        merge_named(&mut self.slices, &other.slices, REPORTED_SLICES);
     }
 
     /// Returns the number of requests, or of calls to the busiest dependency if that is higher.

@@ -65,7 +65,7 @@ impl Default for RollingWindows {
 fn good_and_bad(subject: &Subject, values: &MetricValues) -> MetricValues {
     let (good, bad) = match subject {
         Subject::Requests => answered_and_failed(values),
-        Subject::Dependency(_) => {
+        Subject::Dependency(_) | Subject::Slice(_) => {
             let failed = values
                 .sum(Counter::FAILURES, Figure::OtherFailures)
                 .unwrap_or(0);
@@ -272,10 +272,25 @@ impl RollingWindows {
             .filter_map(|(subject, _)| subject.dependency())
     }
 
+    /// Lists the routes and partitions that have recent figures.
+    pub fn slices(&self) -> impl Iterator<Item = &Subject> {
+        let subjects = self.recent.series.keys().map(|(subject, _)| subject);
+        subjects.filter(|subject| matches!(subject, Subject::Slice(_)))
+    }
+
     /// Returns the sparkline's start time and its steps. The last step may be incomplete.
     pub fn spark(&self, wanted: impl Fn(&Subject) -> bool) -> (i64, Vec<Step>) {
         let from = floor(self.watermark - 1, SPARK_STEP) + SPARK_STEP - SPARK_REACH;
         (from, self.spark.read(wanted, from..self.watermark))
+    }
+
+    /// Returns the good and the bad count in the sparkline's step that begins at `start`, if it has
+    /// any traffic and is not mostly a gap.
+    pub fn spark_step(&self, key: &Key, start: i64) -> Option<(u64, u64)> {
+        let values = self.spark.series.get(key)?.get(&start)?;
+        let counts = (values.or_zero(Figure::Good), values.or_zero(Figure::Bad));
+        let is_gap = values.or_zero(Figure::ReportedMs) * 2 < values.or_zero(Figure::CoveredMs);
+        (counts != (0, 0) && !is_gap).then_some(counts)
     }
 
     /// Counts an SLO's requests in the steps that start within the window.

@@ -58,6 +58,9 @@ impl WindowTotals {
                     let all = sum.or_zero(Figure::Good).saturating_add(bad);
                     totals.slos.insert(name.clone(), Sample { bad, all });
                 }
+                Subject::Slice(name) => {
+                    totals.figures.slices.insert(name.clone(), sum);
+                }
                 Subject::Dependency(name) => {
                     totals.figures.calls.insert(name.clone(), sum);
                 }

@@ -26,6 +26,45 @@ pub struct Assumption {
     pub mistake: Option<String>,
 }
 
+impl Assumption {
+    /// Returns the service that the assumption is about, or `None` for a general one.
+    pub fn service(&self) -> Option<&str> {
+        self.key.split_once('/').map(|(service, _)| service)
+    }
+
+    /// Returns the assumption's name in plain words, without its service.
+    pub fn label(&self) -> String {
+        let parts: Vec<&str> = self.key.split('/').collect();
+        let label = match parts.as_slice() {
+            ["entry"] => "Entry service",
+            ["target"] => "Target",
+            ["rate"] => "Request rate",
+            ["patience"] => "Client timeout",
+            ["before"] => "Time before the outage",
+            ["trouble"] => "Length of the outage",
+            ["after"] => "Time after the outage",
+            ["delay"] => "Added latency",
+            ["spike"] => "Size of the spike",
+            ["contention"] => "Slowdown under load",
+            ["brownout"] => "Brownout",
+            ["brownout_share"] => "Brownout share",
+            ["brownout_after"] => "Brownout delay",
+            ["seed"] => "Random seed",
+            ["seeds"] => "Number of seeds",
+            [_, "instances"] => "Instances",
+            [_, "latency"] => "Median latency",
+            [_, "p99"] => "p99 latency",
+            [_, "workers"] => "Workers",
+            [_, "queue"] => "Queue length",
+            [_, "abandoned"] => "Abandoned requests",
+            [_, dependency, "calls"] => return format!("Calls to {dependency} for each request"),
+            // A key that the model does not know is shown as it was given.
+            _ => self.key.as_str(),
+        };
+        label.into()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Basis {

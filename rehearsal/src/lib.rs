@@ -6,11 +6,16 @@
 //! iterate over a hash map, or use the platform's logarithms in place of those from `libm`.
 
 mod assumptions;
+mod figures;
+mod judgement;
 mod observed;
 mod record;
 mod report;
+mod runs;
 mod scenario;
 mod simulator;
+mod table;
+mod targets;
 mod topology;
 mod verdict;
 mod workload;
@@ -20,12 +25,12 @@ use std::collections::BTreeMap;
 pub use assumptions::{Assumption, Basis};
 use fusebox_authoring::lint::Observations;
 use fusebox_shared::{Name, policy::Policy};
-pub use report::{Outcome, Rehearsal, Series};
+pub use report::{Change, Figure, Judgement, Measure, Outcome, Rehearsal, Series, TargetResult};
+use runs::Runs;
 pub use scenario::Scenario;
 pub use simulator::AgentReport;
-use simulator::Simulator;
+pub use table::{Cell, Row};
 pub use topology::{over, services_reached};
-pub use verdict::Row;
 
 /// What to rehearse.
 #[derive(Clone, Copy)]
@@ -44,9 +49,8 @@ pub struct SimulationInput<'a> {
 /// A rehearsal in progress. It runs in small steps, so that a web page stays responsive meanwhile.
 pub struct Rehearsing {
     pub assumptions: Vec<Assumption>,
-    /// The draft's simulator is first. The error says why the rehearsal cannot be run.
-    simulators: Result<Vec<Simulator>, String>,
-    left_out: Vec<String>,
+    /// The error says why the rehearsal cannot be run.
+    runs: Result<Runs, String>,
 }
 
 impl Rehearsing {
@@ -60,72 +64,37 @@ impl Rehearsing {
                 break;
             }
         }
-        let (workload, topologies) = match planned {
-            Ok(planned) => planned,
-            Err(why) => {
-                return Self {
-                    assumptions,
-                    left_out: Vec::new(),
-                    simulators: Err(why),
-                };
-            }
-        };
-        let mut left_out = topology::left_out(&topologies);
-        if input.against.is_some() && topologies.len() == 1 {
-            left_out.push(format!(
-                "There is no other policy of {} to compare with.",
-                workload.entry
-            ));
-        }
-        let simulators = topologies
-            .iter()
-            .map(|topology| Simulator::new(workload.clone(), topology))
-            .collect();
         Self {
             assumptions,
-            left_out,
-            simulators: Ok(simulators),
+            runs: planned.map(|plan| Runs::new(plan, input.against.is_some())),
         }
+    }
+
+    fn runs(&mut self) -> Result<&mut Runs, String> {
+        self.runs.as_mut().map_err(|why| why.clone())
+    }
+
+    /// Returns the number of simulations: one for each target, seed and side.
+    pub fn simulations(&self) -> usize {
+        self.runs.as_ref().map_or(0, Runs::count)
     }
 
     /// Handles at most this many events. Returns the share that is done, which is 1 only at the
     /// end.
     pub fn advance(&mut self, events: u32) -> Result<f64, String> {
-        let simulators = self.simulators.as_mut().map_err(|why| why.clone())?;
-        if let Some(simulator) = simulators
-            .iter_mut()
-            .find(|simulator| simulator.progress() < 1.0)
-        {
-            simulator.advance(events)?;
-        }
-        Ok(simulators.iter().map(Simulator::progress).sum::<f64>() / simulators.len() as f64)
+        self.runs()?.advance(events)
     }
 
-    /// Runs the draft up to `second`, and returns what each of its agents would report then.
+    /// Runs the current simulation up to `second`, and returns what each of its agents would report
+    /// then. The first simulation is the draft's.
     pub fn reports_at(&mut self, second: u32) -> Result<Vec<AgentReport>, String> {
-        let simulators = self.simulators.as_mut().map_err(|why| why.clone())?;
-        simulators[0].reports_at(second)
+        self.runs()?.current()?.reports_at(second)
     }
 
     /// Runs whatever is left, and returns the report.
     pub fn finish(&mut self) -> Result<Rehearsal, String> {
         while self.advance(u32::MAX)? < 1.0 {}
-        let simulators = self.simulators.as_ref().map_err(Clone::clone)?;
-        let workload = &simulators[0].workload;
-        let mut rehearsal = Rehearsal {
-            scenario: workload.scenario,
-            story: workload.story(),
-            verdict: String::new(),
-            entry: workload.entry.clone(),
-            target: workload.target.clone(),
-            trouble_from_s: workload.trouble.start,
-            trouble_until_s: workload.trouble.end,
-            draft: simulators[0].outcome(),
-            against: simulators.get(1).map(Simulator::outcome),
-            assumptions: self.assumptions.clone(),
-            left_out: self.left_out.clone(),
-        };
-        rehearsal.verdict = rehearsal.describe();
-        Ok(rehearsal)
+        let runs = self.runs.as_ref().map_err(Clone::clone)?;
+        Ok(runs.report(&self.assumptions))
     }
 }

@@ -94,6 +94,13 @@ fn share(part: u64, all: u64) -> Option<f64> {
     (all > 0).then(|| round_for_json(part as f64 / all as f64))
 }
 
+fn useful_share(seconds: &[Totals]) -> Option<f64> {
+    share(
+        seconds.iter().map(Totals::useful).sum(),
+        seconds.iter().map(|totals| totals.requests).sum(),
+    )
+}
+
 impl Recorder {
     pub fn new(workload: &Workload) -> Self {
         Self {
@@ -171,11 +178,7 @@ impl Recorder {
             round_for_json(load as f64 / seconds.len() as f64 / workload.normal_load)
         };
         // The last requests before the trouble are caught by it, so the last quarter is left out.
-        let before = &self.seconds[..from - from / 4];
-        let useful_before = share(
-            before.iter().map(Totals::useful).sum(),
-            before.iter().map(|totals| totals.requests).sum(),
-        );
+        let useful_before = useful_share(&self.seconds[..from - from / 4]);
         let seconds_for_enough_requests =
             (MIN_PEAK_REQUESTS / workload.normal_load).min((until - from) as f64);
         let peak_seconds = (seconds_for_enough_requests as usize).max(MIN_PEAK_SECONDS);
@@ -184,6 +187,7 @@ impl Recorder {
         Outcome {
             useful_before,
             useful: share(during.useful(), during.requests),
+            useful_overall: useful_share(&self.seconds[from..]),
             degraded: share(during.degraded, during.requests),
             p99_ms: during.percentile(0.99, workload),
             attempts_per_call: share(attempts, calls),

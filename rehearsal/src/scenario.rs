@@ -45,13 +45,44 @@ impl Scenario {
     pub fn title(self) -> &'static str {
         [
             "Steady load",
-            "Latency step",
+            "Slow answers",
             "10% errors",
             "50% errors",
             "100% errors",
             "Outage and recovery",
             "Traffic spike",
         ][self as usize]
+    }
+
+    /// Says what happens to `target`, in words that can begin a sentence.
+    pub fn situation(self, target: &str) -> String {
+        match self {
+            Self::Steady => self.period().into(),
+            Self::Latency => format!("when {target} is slow"),
+            Self::Errors10 | Self::Errors50 | Self::Errors100 => {
+                let percent = 100.0 * self.error_share();
+                format!("when {target} fails {percent:.0}% of requests")
+            }
+            Self::Recovery => format!("when {target} hangs"),
+            Self::Spike => "in a traffic spike".into(),
+        }
+    }
+
+    /// Names what happens in the middle of the rehearsal, unless the load is steady.
+    pub fn event(self) -> &'static str {
+        match self {
+            Self::Spike => "spike",
+            _ => "outage",
+        }
+    }
+
+    /// Names the time that most figures cover.
+    pub(crate) fn period(self) -> &'static str {
+        match self {
+            Self::Steady => "under steady load",
+            Self::Spike => "during the spike",
+            _ => "during the outage",
+        }
     }
 
     /// Returns the share of requests that the target answers with 503 at once.

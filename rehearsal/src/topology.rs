@@ -70,6 +70,27 @@ impl<'a> Search<'a> {
                 let note = format!("{name} → {dependency} has other_attempts, which are not made.");
                 self.topology.left_out.push(note);
             }
+            for (field, is_used) in [
+                ("routes", !settings.routes.is_empty()),
+                (
+                    "partitions",
+                    settings
+                        .breaker
+                        .as_ref()
+                        .is_some_and(|breaker| breaker.per_partition),
+                ),
+                ("streams", settings.stream),
+                (
+                    "cached or coalesced reads",
+                    settings.coalesce || settings.cache.is_some(),
+                ),
+            ] {
+                if is_used {
+                    let note =
+                        format!("{name} → {dependency} has {field}, which are not simulated.");
+                    self.topology.left_out.push(note);
+                }
+            }
             calls.push((dependency, settings));
         }
         self.seen.insert(name, Progress::Finished);

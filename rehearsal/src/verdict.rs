@@ -1,37 +1,38 @@
-//! Turns a rehearsal's figures into a table and a verdict in words. The simulation is random, so a
-//! difference that chance could have made is not reported as a difference.
+//! A judgement alone cannot be checked. This module puts it into sentences that quote the figures
+//! which decided it, for both sides.
 
-use fusebox_shared::text::{figure, share, times};
+use fusebox_shared::{
+    Name,
+    text::{capitalized, listed},
+};
 
 use crate::{
-    report::{Outcome, Rehearsal},
+    report::{Change, Figure, Judgement, Measure, Rehearsal, TargetResult},
     scenario::Scenario,
 };
 
-/// With fewer requests than this in the trouble, chance alone moves a share by several points.
+/// With fewer requests than this in the outage, chance alone moves a share by several points.
 const MIN_REQUESTS: u64 = 300;
-/// A service that serves a smaller share in normal times has more wrong with it than the trouble.
+/// A service that serves a smaller share in normal times has more wrong with it than the outage.
 const MIN_HEALTHY_SHARE: f64 = 0.95;
 
-/// One figure, for the draft and for the policies that it is compared with.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Row {
-    pub label: String,
-    pub draft: String,
-    pub against: Option<String>,
-    /// This is `None` unless the draft's figure is clearly better or clearly worse.
-    pub is_better: Option<bool>,
+impl Judgement {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Better => "Better",
+            Self::Worse => "Worse",
+            Self::Mixed => "Mixed",
+            Self::NoClearDifference => "No clear difference",
+        }
+    }
 }
 
-fn percent(part: f64) -> String {
-    share((part * 1e4).round() as u64, 10_000)
-}
-
-fn time(ms: f64) -> String {
-    if ms < 999.5 {
-        format!("{} ms", figure(ms))
-    } else {
-        format!("{} s", figure(ms / 1000.0))
+/// Joins clauses, as in "a, b, and c".
+fn joined(clauses: &[String]) -> String {
+    match clauses {
+        [] => String::new(),
+        [only] => only.clone(),
+        [first @ .., last] => format!("{}, and {last}", first.join(", ")),
     }
 }
 
@@ -43,219 +44,308 @@ fn recovery(seconds: f64) -> String {
     }
 }
 
-/// Says when two figures clearly differ, and which is better.
-#[derive(Clone, Copy)]
-struct Comparison {
-    more_is_better: bool,
-    /// The figures must be this far apart, plus `relative_gap` times the smaller one.
-    gap: f64,
-    relative_gap: f64,
+/// Writes about one target's figures.
+struct Writer<'a> {
+    scenario: Scenario,
+    entry: &'a Name,
+    result: &'a TargetResult,
 }
 
-const MORE_USEFUL: Comparison = Comparison {
-    more_is_better: true,
-    gap: 0.02,
-    relative_gap: 0.0,
-};
+impl Writer<'_> {
+    fn figure(&self, name: Measure) -> Option<&Figure> {
+        self.result
+            .figures
+            .iter()
+            .find(|figure| figure.name == name)
+    }
 
-fn less_is_better(gap: f64, relative_gap: f64) -> Comparison {
-    Comparison {
-        more_is_better: false,
-        gap,
-        relative_gap,
+    fn change(&self, name: Measure) -> Option<Change> {
+        self.figure(name)?.change
+    }
+
+    /// Returns the words that come before a figure in a sentence.
+    fn subject(&self, name: Measure) -> String {
+        let target = &self.result.target;
+        match name {
+            Measure::UsefulBefore | Measure::Useful => "useful answers are".into(),
+            Measure::UsefulOverall => format!(
+                "useful answers during and after the {} are",
+                self.scenario.event()
+            ),
+            Measure::Degraded => "degraded answers are".into(),
+            Measure::P99Ms => "the p99 latency is".into(),
+            Measure::RecoversInS => format!("{} recovers", self.entry),
+            Measure::PeakLoad => format!("the peak load on {target} is"),
+            Measure::Load => format!("the mean load on {target} is"),
+            Measure::AttemptsPerCall => format!("the attempts for each call to {target} are"),
+        }
+    }
+
+    /// Quotes the draft's median, and the other side's if there is one.
+    fn clause(&self, figure: &Figure) -> Option<String> {
+        let draft = figure.draft_spread()?.median;
+        let against = figure.against_spread().map(|spread| spread.median);
+        let is_recovery = figure.name == Measure::RecoversInS;
+        if is_recovery && draft.is_infinite() {
+            let instead =
+                against.map(|other| format!(" instead of recovering {}", recovery(other)));
+            let instead = instead.unwrap_or_default();
+            return Some(format!("{} never recovers{instead}", self.entry));
+        }
+        let as_text = |value| {
+            if is_recovery {
+                recovery(value)
+            } else {
+                figure.name.format(value)
+            }
+        };
+        let mut clause = format!("{} {}", self.subject(figure.name), as_text(draft));
+        if let Some(against) = against {
+            clause += &format!(" instead of {}", as_text(against));
+        }
+        Some(clause)
+    }
+
+    /// Quotes those of the figures that changed in this way, unless another says much the same.
+    fn changes(&self, change: Change, is_wanted: fn(Measure) -> bool) -> Vec<String> {
+        let has = |name| self.change(name) == Some(change);
+        let mut clauses = Vec::new();
+        for figure in &self.result.figures {
+            let is_said_elsewhere = match figure.name {
+                Measure::UsefulBefore => true,
+                Measure::UsefulOverall => has(Measure::Useful) || has(Measure::UsefulBefore),
+                Measure::Load => has(Measure::PeakLoad),
+                _ => false,
+            };
+            if figure.change == Some(change) && is_wanted(figure.name) && !is_said_elsewhere {
+                clauses.extend(self.clause(figure));
+            }
+        }
+        clauses
+    }
+
+    /// Quotes the useful answers of both sides, for when they do not clearly differ.
+    fn unchanged_answers(&self) -> String {
+        let Some((draft, against)) = self.figure(Measure::Useful).and_then(Figure::spreads) else {
+            return "too few requests arrive to compare the two".into();
+        };
+        let [draft, against] = [draft, against].map(|side| Measure::Useful.format(side.median));
+        format!("useful answers are {draft} with the draft and {against} without it")
+    }
+
+    /// Describes a loss of useful answers that only some of the seeds show.
+    fn doubt(&self) -> Option<String> {
+        let mut figures = self.result.figures.iter();
+        let figure = figures.find(|figure| figure.may_be_a_loss())?;
+        let (draft, against) = figure.spreads()?;
+        let [draft, against] = [draft, against].map(|side| figure.name.format_range(side));
+        let situation = match figure.name {
+            Measure::UsefulBefore => "in normal times".into(),
+            _ => self.scenario.situation(&self.result.target),
+        };
+        Some(format!(
+            "the draft may serve fewer users {situation}: depending on the seed, {} {draft} with it \
+             and {against} without it",
+            self.subject(figure.name)
+        ))
+    }
+
+    /// Explains the judgement in sentences that still lack their capitals and full stops. The
+    /// first one holds the figures that decided it.
+    fn reasons(&self) -> Vec<String> {
+        let situation = self.scenario.situation(&self.result.target);
+        let judgement = self.result.judgement;
+        if judgement == Some(Judgement::NoClearDifference) {
+            let mut sentences = vec![format!("{situation}, {}", self.unchanged_answers())];
+            sentences.extend(self.doubt());
+            return sentences;
+        }
+        let (leading, opposite, turn) = match judgement {
+            Some(Judgement::Better) => (Change::Better, Change::Worse, "the cost is that"),
+            _ => (Change::Worse, Change::Better, "in return,"),
+        };
+        let mut deciding = self.changes(leading, Measure::is_of_useful_answers);
+        let mut further = self.changes(leading, |name| !name.is_of_useful_answers());
+        if deciding.is_empty() {
+            deciding.append(&mut further);
+        }
+        let mut opposing = self.changes(opposite, |_| true);
+
+        let mut sentences = Vec::new();
+        if let Some(normal) = self.figure(Measure::UsefulBefore)
+            && normal.change.is_some()
+            && let Some(clause) = self.clause(normal)
+        {
+            sentences.push(format!("in normal times, {clause}"));
+        }
+        if deciding.is_empty() {
+            deciding.append(&mut opposing);
+        }
+        if !deciding.is_empty() {
+            let mut sentence = format!("{situation}, {}", joined(&deciding));
+            if judgement == Some(Judgement::Mixed) && !opposing.is_empty() {
+                sentence += &format!(", but {}", joined(&opposing));
+                opposing.clear();
+            }
+            sentences.push(sentence);
+        }
+        if !further.is_empty() {
+            sentences.push(format!("also, {}", joined(&further)));
+        }
+        if !opposing.is_empty() {
+            sentences.push(format!("{turn} {}", joined(&opposing)));
+        }
+        if let Some(doubt) = self.doubt() {
+            sentences.push(doubt);
+        } else if self.change(Measure::Useful).is_none() {
+            let period = self.scenario.period();
+            sentences.push(format!("{period}, {}", self.unchanged_answers()));
+        }
+        sentences
+    }
+
+    /// Describes a draft that is compared with nothing.
+    fn summary(&self) -> String {
+        let mut clauses = Vec::new();
+        for figure in &self.result.figures {
+            let is_worth_saying = match figure.name {
+                Measure::Useful | Measure::RecoversInS | Measure::PeakLoad => true,
+                Measure::Degraded => figure
+                    .draft_spread()
+                    .is_some_and(|spread| spread.median > 0.005),
+                _ => false,
+            };
+            if is_worth_saying {
+                clauses.extend(self.clause(figure));
+            }
+        }
+        let situation = self.scenario.situation(&self.result.target);
+        format!("{situation}, {}", joined(&clauses))
     }
 }
 
-impl Row {
-    /// Returns the draft's figure, and the other too if they clearly differ.
-    fn phrase(&self) -> String {
-        match &self.against {
-            Some(other) if self.is_better.is_some() => format!("{} instead of {other}", self.draft),
-            _ => self.draft.clone(),
-        }
+/// Puts the judgement, if there is one, in front of the first sentence.
+fn paragraph(judgement: Option<Judgement>, sentences: &[String]) -> String {
+    let mut written = Vec::new();
+    for sentence in sentences {
+        written.push(match judgement.filter(|_| written.is_empty()) {
+            Some(judgement) => format!("{}: {sentence}.", judgement.title()),
+            None => format!("{}.", capitalized(sentence)),
+        });
+    }
+    written.join(" ")
+}
+
+/// Returns the verdict for one target.
+pub fn for_target(scenario: Scenario, entry: &Name, result: &TargetResult) -> String {
+    let writer = Writer {
+        scenario,
+        entry,
+        result,
+    };
+    match result.judgement {
+        Some(_) => paragraph(result.judgement, &writer.reasons()),
+        None => paragraph(None, &[writer.summary()]),
     }
 }
 
 impl Rehearsal {
-    fn row(
-        &self,
-        label: &str,
-        select: fn(&Outcome) -> Option<f64>,
-        format: fn(f64) -> String,
-        comparison: Comparison,
-    ) -> Row {
-        let draft = select(&self.draft);
-        let against = self.against.as_ref().map(select);
-        let mut is_better = None;
-        if let (Some(ours), Some(Some(theirs))) = (draft, against)
-            && (ours - theirs).abs() >= comparison.gap + comparison.relative_gap * ours.min(theirs)
-            && format(ours) != format(theirs)
-        {
-            is_better = Some((ours > theirs) == comparison.more_is_better);
-        }
-        let as_text = |figure: Option<f64>| figure.map_or("–".into(), format);
-        Row {
-            label: label.into(),
-            draft: as_text(draft),
-            against: against.map(as_text),
-            is_better,
+    fn writer<'a>(&'a self, result: &'a TargetResult) -> Writer<'a> {
+        Writer {
+            scenario: self.scenario,
+            entry: &self.entry,
+            result,
         }
     }
 
-    fn all_rows(&self) -> [Row; 8] {
-        let target = &self.target;
-        let normal = self.row(
-            "Useful answers in normal times",
-            |side| side.useful_before,
-            percent,
-            MORE_USEFUL,
-        );
-        let useful = self.row("Useful answers", |side| side.useful, percent, MORE_USEFUL);
-        let mut degraded = self.row(
-            "Degraded answers",
-            |side| side.degraded,
-            percent,
-            less_is_better(0.02, 0.0),
-        );
-        // An answer that is degraded where it would have failed is no loss.
-        if useful.is_better.is_some() {
-            degraded.is_better = None;
-        }
-        let is_better_in_normal_times = normal.is_better;
-        let mut rows = [
-            normal,
-            useful,
-            degraded,
-            self.row(
-                "Latency, p99",
-                |side| side.p99_ms,
-                time,
-                less_is_better(10.0, 0.5),
-            ),
-            self.row(
-                &format!("Attempts for each call to {target}"),
-                |side| side.attempts_per_call,
-                |attempts| format!("{attempts:.2}"),
-                less_is_better(0.03, 0.03),
-            ),
-            self.row(
-                &format!("Load on {target}"),
-                |side| Some(side.load),
-                times,
-                less_is_better(0.05, 0.05),
-            ),
-            self.row(
-                &format!("Peak load on {target}"),
-                |side| Some(side.peak_load),
-                times,
-                less_is_better(0.05, 0.1),
-            ),
-            self.row(
-                "Recovers",
-                |side| Some(side.recovers_in_s.map_or(f64::INFINITY, f64::from)),
-                recovery,
-                less_is_better(2.0, 0.15),
-            ),
-        ];
-        // Serving fewer users in normal times is a cheap way to be quick, light and soon recovered.
-        // So the side that does this gets no credit for its other figures.
-        if is_better_in_normal_times.is_some() {
-            for row in &mut rows {
-                if row.is_better != is_better_in_normal_times {
-                    row.is_better = None;
-                }
-            }
-        }
-        rows
-    }
-
-    fn is_unhealthy_in_normal_times(&self) -> bool {
-        self.draft
-            .useful_before
-            .is_some_and(|useful| useful < MIN_HEALTHY_SHARE)
-    }
-
-    fn has_trouble(&self) -> bool {
-        self.scenario != Scenario::Steady
-    }
-
-    /// Returns the rows that are worth showing. They cover the time of the trouble, unless their
-    /// label says otherwise.
-    pub fn rows(&self) -> Vec<Row> {
-        let [normal, during_trouble @ .., recovers] = self.all_rows();
-        let mut rows = Vec::new();
-        if self.has_trouble() && (normal.is_better.is_some() || self.is_unhealthy_in_normal_times())
-        {
-            rows.push(normal);
-        }
-        rows.extend(during_trouble);
-        if self.has_trouble() {
-            rows.push(recovers);
-        }
-        rows
-    }
-
-    fn headline(&self) -> &'static str {
-        let rows = self.rows();
-        let has = |is_better| rows.iter().any(|row| row.is_better == Some(is_better));
-        match (&self.against, has(true), has(false)) {
-            (None, ..) if self.has_trouble() => "In the trouble",
-            (None, ..) => "Under steady load",
-            (_, true, false) => "Better",
-            (_, false, true) => "Worse",
-            (_, true, true) => "A trade",
-            (_, false, false) => "No clear difference",
-        }
-    }
-
-    /// Returns the verdict.
-    pub(crate) fn describe(&self) -> String {
-        let [normal, useful, degraded, latency, _, load, peak, recovers] = self.all_rows();
-        let mut clauses = vec![format!("useful answers {}", useful.phrase())];
-        if self.draft.degraded > Some(0.005) || degraded.is_better.is_some() {
-            clauses.push(format!("degraded {}", degraded.phrase()));
-        }
-        if latency.is_better.is_some() {
-            clauses.push(format!("p99 {}", latency.phrase()));
-        }
-        if load.is_better.is_some() && peak.is_better.is_none() {
-            clauses.push(format!("mean load {}", load.phrase()));
-        }
-        clauses.push(format!("peak load on {} {}", self.target, peak.phrase()));
-        if self.has_trouble() {
-            clauses.push(match recovers.draft.as_str() {
-                "never" if recovers.is_better.is_none() => "never recovers".into(),
-                _ => format!("recovers {}", recovers.phrase()),
-            });
-        }
-        let clauses = clauses.join("; ");
-        let headline = self.headline();
-        let mut verdict = if self.has_trouble() && normal.is_better.is_some() {
-            format!(
-                "{headline}: useful answers in normal times {}. In the trouble: {clauses}.",
-                normal.phrase()
-            )
-        } else {
-            format!("{headline}: {clauses}.")
+    /// Returns the verdict for all the targets. `skipped` are the changed dependencies that were
+    /// not rehearsed.
+    pub(crate) fn describe(&self, skipped: &[Name]) -> String {
+        let first = self.writer(&self.targets[0]);
+        let mut sentences = match self.judgement {
+            Some(_) => first.reasons(),
+            None => vec![first.summary()],
         };
+        sentences.extend(self.about_other_targets());
+        sentences.extend(self.about_recovery(&first));
+        sentences.extend(self.warnings(&first));
+        if !skipped.is_empty() {
+            sentences.push(format!(
+                "the draft also changes the calls to {}, which this verdict does not cover: choose \
+                 one as the target to rehearse it",
+                listed(skipped)
+            ));
+        }
+        paragraph(self.judgement, &sentences)
+    }
 
-        if self.is_unhealthy_in_normal_times() && normal.is_better.is_none() {
-            let remedy = "check its limits and timeouts against the assumed rate and latency";
-            verdict += &format!(
-                " Even in normal times it serves {}: {remedy}.",
-                normal.draft
+    /// Returns what the other targets add to the reasons of the first.
+    fn about_other_targets(&self) -> Vec<String> {
+        let (first, others) = (&self.targets[0], &self.targets[1..]);
+        let mut sentences = Vec::new();
+        if first.judgement == Some(Judgement::Worse)
+            && let Some(better) = others
+                .iter()
+                .find(|other| other.judgement == Some(Judgement::Better))
+            && let Some(reason) = self.writer(better).reasons().first()
+        {
+            sentences.push(format!("on the other hand, {reason}"));
+        }
+        if self.judgement == Some(Judgement::NoClearDifference) && !others.is_empty() {
+            let names = listed(others.iter().map(|other| &other.target));
+            sentences.push(format!("there is no clear difference for {names} either"));
+        }
+        if self.judgement != Some(Judgement::Worse) {
+            sentences.extend(others.iter().find_map(|other| self.writer(other).doubt()));
+        }
+        sentences
+    }
+
+    /// Says what "never" means, or that neither side recovers.
+    fn about_recovery(&self, first: &Writer<'_>) -> Option<String> {
+        let figure = first.figure(Measure::RecoversInS)?;
+        let draft_fails = figure.draft_spread()?.median.is_infinite();
+        let other_fails = figure
+            .against_spread()
+            .is_some_and(|spread| spread.median.is_infinite());
+        let after = self.seconds_after();
+        let is_quoted = figure.change.is_some() || self.judgement.is_none();
+        if draft_fails && other_fails {
+            Some(format!(
+                "with the draft or without it, {} does not recover in the {after} s that follow",
+                self.entry
+            ))
+        } else if is_quoted && (draft_fails || other_fails) {
+            Some(format!("never means not in the {after} s that followed"))
+        } else {
+            None
+        }
+    }
+
+    /// Returns the reasons to distrust the verdict.
+    fn warnings(&self, first: &Writer<'_>) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if let Some(normal) = first
+            .figure(Measure::UsefulBefore)
+            .or(first.figure(Measure::Useful))
+            && normal.change.is_none()
+            && let Some(useful) = normal.draft_spread()
+            && useful.median < MIN_HEALTHY_SHARE
+        {
+            warnings.push(format!(
+                "even in normal times, useful answers are only {}: check the limits and timeouts \
+                 against the assumed rate and latency",
+                normal.name.format(useful.median)
+            ));
+        }
+        let outage = self.trouble_from_s as usize..self.trouble_until_s as usize;
+        if self.draft.series.requests[outage].iter().sum::<u64>() < MIN_REQUESTS {
+            warnings.push(
+                "with so few requests, much of this is chance: assume a longer outage".into(),
             );
+        } else if self.judgement.is_some() && self.seeds.len() == 1 {
+            warnings.push("with only one seed, a small difference may be chance".into());
         }
-        let requests = &self.draft.series.requests;
-        let during_trouble = &requests[self.trouble_from_s as usize..self.trouble_until_s as usize];
-        if during_trouble.iter().sum::<u64>() < MIN_REQUESTS {
-            verdict += " With so few requests, much of this is chance: assume a longer trouble.";
-        }
-        let mut sides = [&self.draft].into_iter().chain(&self.against);
-        if self.has_trouble() && sides.any(|side| side.recovers_in_s.is_none()) {
-            let after = requests.len() as u32 - self.trouble_until_s;
-            verdict += &format!(" Never means not in the {after} s that followed.");
-        }
-        verdict
+        warnings
     }
 }

@@ -20,6 +20,7 @@ use crate::{
     assumptions::{Assumptions, Guess, duration, number, rounded, seconds, share},
     observed::Telemetry,
     scenario::Scenario,
+    targets,
     topology::{NamedDependency, Topology},
 };
 
@@ -27,10 +28,23 @@ use crate::{
 const MAX_REQUESTS: f64 = 20e6;
 /// The default assumptions keep to this many requests, which take a second or two to simulate.
 const DEFAULT_REQUESTS: f64 = 1e6;
+/// The seeds of one comparison are this far apart, so that trying the next `seed` repeats none.
+const SEED_STEP: u64 = 1000;
 const MAX_INSTANCES: u32 = 500;
 const MAX_LATENCY: Duration = Duration::from_secs(600);
 /// The 99th percentile of the standard normal distribution.
 const NORMAL_P99: f64 = 2.326_347_874;
+
+/// Everything that a rehearsal has to simulate.
+pub struct Plan<'a> {
+    /// There is one workload for each target.
+    pub workloads: Vec<Rc<Workload>>,
+    /// The draft's call graph, and then that of the policies it is compared with, if there are any.
+    pub topologies: Vec<Topology<'a>>,
+    pub seeds: Vec<u64>,
+    /// The changed dependencies that are beyond the limit on targets.
+    pub skipped: Vec<&'a Name>,
+}
 
 pub struct Workload {
     pub scenario: Scenario,
@@ -52,9 +66,8 @@ pub struct Workload {
     /// The share by which work takes longer under a long queue.
     pub contention: f64,
     pub brownout: Option<Brownout>,
-    pub seed: u64,
     pub services: BTreeMap<Name, Capacity>,
-    pub calls: CallRates,
+    pub calls: Rc<CallRates>,
 }
 
 /// How often one request calls each dependency, by caller and dependency. Both sets of policies
@@ -67,6 +80,7 @@ impl CallRates {
     }
 }
 
+#[derive(Clone)]
 pub struct Brownout {
     pub service: Name,
     pub switch: Name,
@@ -106,34 +120,12 @@ fn choose_entry<'a>(
         .or(names.first().copied())
         .ok_or("there is no policy")?;
     let words: Vec<&str> = names.iter().map(|name| name.as_str()).collect();
-    Ok(names[assumptions.choose("entry", default, "Where users' requests arrive.", &words)])
-}
-
-/// The default target is the deepest service whose callers' settings have changed, or else the
-/// deepest of all.
-fn choose_target<'a>(topologies: &[Topology<'a>], assumptions: &mut Assumptions<'_>) -> &'a Name {
-    let draft = &topologies[0];
-    let other = &topologies[topologies.len() - 1];
-    let depths = draft.propagate(|depth, callers_depth, _, _| depth.max(callers_depth + 1.0));
-    let mut changed = Vec::new();
-    for node in &draft.nodes {
-        for call @ (_, settings) in &node.calls {
-            if other
-                .node(node.name)
-                .is_none_or(|before| !before.calls.contains(call))
-            {
-                changed.push(&settings.service);
-            }
-        }
-    }
-    let names: Vec<&Name> = depths.keys().copied().collect();
-    let deepest = names
-        .iter()
-        .rev()
-        .max_by_key(|name| (changed.contains(name), depths[**name] as u32));
-    let words: Vec<&str> = names.iter().map(|name| name.as_str()).collect();
-    let about = "The service in trouble, whose load is shown.";
-    names[assumptions.choose("target", deepest.unwrap_or(&names[0]), about, &words)]
+    Ok(names[assumptions.choose(
+        "entry",
+        default,
+        "The service at which users' requests arrive.",
+        &words,
+    )])
 }
 
 fn assume_call_rates(
@@ -154,7 +146,7 @@ fn assume_call_rates(
                     assumptions.take(
                         &key,
                         guess,
-                        "For each request, times fan_out.",
+                        "This is multiplied by the policy's fan_out.",
                         number(0.0..=1000.0),
                     )
                 });
@@ -188,17 +180,22 @@ fn assume_brownout(
     let index = assumptions.choose(
         "brownout",
         "none",
-        "It skips the calls that it relieves.",
+        "A switch to engage. It skips the calls that it relieves.",
         &words,
     );
     assumptions.show_last_if(!candidates.is_empty());
     let chosen = candidates.get(words[index]);
-    let share = assumptions.take("brownout_share", Guess::of("100%"), "Of requests.", share);
+    let share = assumptions.take(
+        "brownout_share",
+        Guess::of("100%"),
+        "The share of requests that it degrades.",
+        share,
+    );
     assumptions.show_last_if(chosen.is_some());
     let after = assumptions.take(
         "brownout_after",
         Guess::of("10s"),
-        "From the start of the trouble.",
+        "How long after the outage begins it is engaged.",
         seconds(0),
     );
     assumptions.show_last_if(chosen.is_some());
@@ -244,7 +241,7 @@ fn assume_capacity(
         .take(
             &key("latency"),
             guess,
-            "The median of its own work.",
+            "The time of its own work, without its calls.",
             &parse_latency,
         )
         .as_secs_f64();
@@ -258,14 +255,16 @@ fn assume_capacity(
         let p99 = parse_latency(text)?.as_secs_f64();
         // A guess is rounded, so it can fall just short of the median.
         if p99 < 0.9 * median {
-            return Err(format!(
-                "{} is below its latency, which is the median",
-                quoted(text)
-            ));
+            return Err(format!("{} is below its median latency", quoted(text)));
         }
         Ok(p99)
     };
-    let p99 = assumptions.take(&key("p99"), guess, "Of its own work.", parse_p99);
+    let p99 = assumptions.take(
+        &key("p99"),
+        guess,
+        "Its own work takes less than this for 99% of requests.",
+        parse_p99,
+    );
     let sigma = libm::log(p99.max(median) / median) / NORMAL_P99;
     let mean = median * libm::exp(sigma * sigma / 2.0);
 
@@ -275,12 +274,17 @@ fn assume_capacity(
             .ceil()
             .clamp(2.0, 1e6),
     );
-    let about = "Requests that one instance works on at once.";
+    let about = if sizing.calls_others {
+        "How many requests one instance works on at once. The default is lower while this service \
+         is the target."
+    } else {
+        "How many requests one instance works on at once."
+    };
     let workers = assumptions.take(&key("workers"), guess, about, number(1..=1_000_000));
 
     // The default queue holds five seconds of work.
     let guess = Guess::of((5.0 * f64::from(workers) / mean).round().min(1e6));
-    let about = "Requests that may wait on one instance.";
+    let about = "How many requests may wait on one instance.";
     let queue = assumptions.take(&key("queue"), guess, about, number(0..=1_000_000));
 
     let default = if sizing.has_inbound_limits {
@@ -288,7 +292,7 @@ fn assume_capacity(
     } else {
         "finished"
     };
-    let about = "A request whose caller has gone.";
+    let about = "What happens to a request whose caller has stopped waiting.";
     let drops_abandoned =
         assumptions.choose(&key("abandoned"), default, about, &["dropped", "finished"]) == 0;
     Capacity {
@@ -351,8 +355,10 @@ fn assume_instances(
     let scaled =
         observed.map(|count| ((f64::from(count) * scale).round() as u32).clamp(1, MAX_INSTANCES));
     let about = match observed {
-        Some(count) if observed != scaled => format!("They stand for {count}."),
-        _ => "Each has its own agent.".into(),
+        Some(count) if observed != scaled => {
+            format!("These stand in for the {count} that really run.")
+        }
+        _ => "Each instance has its own agent.".into(),
     };
     assumptions.take(
         &format!("{name}/instances"),
@@ -362,12 +368,23 @@ fn assume_instances(
     )
 }
 
-/// Builds the workload. Also returns the draft's topology and, if there is one, that of the
-/// policies it is compared with.
+/// A comparison runs with several seeds. A draft that is rehearsed alone runs with one.
+fn assume_seeds(is_comparison: bool, assumptions: &mut Assumptions<'_>) -> Vec<u64> {
+    let about = "The same seed always gives the same result.";
+    let first = assumptions.take("seed", Guess::of(1), about, number(0..=u64::MAX));
+    let about = "A difference counts only if it shows with all of them.";
+    let wanted = assumptions.take("seeds", Guess::of(5), about, number(1..=20));
+    assumptions.show_last_if(is_comparison);
+    let seeds = if is_comparison { wanted } else { 1 };
+    (0..seeds)
+        .map(|index| first.wrapping_add(SEED_STEP * index))
+        .collect()
+}
+
 pub fn plan<'a>(
     input: SimulationInput<'a>,
     assumptions: &mut Assumptions<'_>,
-) -> Result<(Rc<Workload>, Vec<Topology<'a>>), String> {
+) -> Result<Plan<'a>, String> {
     let scenario = input.scenario;
     let entry = choose_entry(input, assumptions)?;
     let mut topologies = vec![Topology::new(input.draft, entry)?];
@@ -380,8 +397,7 @@ pub fn plan<'a>(
         observed: input.observed,
         topology: &topologies[topologies.len() - 1],
     };
-    let target = choose_target(&topologies, assumptions);
-    let calls = assume_call_rates(&topologies, &telemetry, assumptions);
+    let calls = Rc::new(assume_call_rates(&topologies, &telemetry, assumptions));
 
     // This is how many requests each service gets for one at the entry. The live policies come last
     // and so win, because a service is sized for the policies that it has now.
@@ -391,6 +407,7 @@ pub fn plan<'a>(
             sum + callers * calls.per_request(caller, call)
         }));
     }
+    let targets = targets::choose(&topologies, &reach, assumptions);
     let total_reach: f64 = reach.values().sum();
     let affordable_rate = DEFAULT_REQUESTS / total_reach / 120.0;
     let default_rate =
@@ -404,7 +421,7 @@ pub fn plan<'a>(
     let rate_per_instance = assumptions.take(
         "rate",
         guess,
-        "Requests to each instance of the entry.",
+        "The requests to each instance of the entry service.",
         parse_rate,
     );
 
@@ -425,20 +442,30 @@ pub fn plan<'a>(
     let patience = assumptions.take(
         "patience",
         Guess::of("10s"),
-        "How long a user waits.",
+        "How long a user waits for an answer.",
         parse_patience,
     );
-    let from = assumptions.take("before", Guess::of("20s"), "Normal time first.", seconds(1));
+    let from = assumptions.take(
+        "before",
+        Guess::of("20s"),
+        "How long traffic is normal at first.",
+        seconds(1),
+    );
     let until = from
         + assumptions.take(
             "trouble",
             Guess::of("40s"),
-            "How long it lasts.",
+            "How long the fault or the spike lasts.",
             seconds(1),
         );
-    let end =
-        until + assumptions.take("after", Guess::of("60s"), "Time to recover in.", seconds(5));
-    let about = "Added to each of the target's answers.";
+    let end = until
+        + assumptions.take(
+            "after",
+            Guess::of("60s"),
+            "How long to watch for a recovery.",
+            seconds(5),
+        );
+    let about = "This is added to each of the target's answers.";
     let delay = assumptions.take(
         "delay",
         Guess::of("1s"),
@@ -449,29 +476,23 @@ pub fn plan<'a>(
     let spike = assumptions.take(
         "spike",
         Guess::of(3),
-        "Times the normal requests.",
+        "The normal request rate is multiplied by this.",
         number(1.0..=1000.0),
     );
     assumptions.show_last_if(scenario == Scenario::Spike);
     let about = "How much longer work takes under a long queue.";
     let contention = assumptions.take("contention", Guess::of("25%"), about, share);
     let brownout = assume_brownout(&topologies, from, assumptions);
-    let seed = assumptions.take(
-        "seed",
-        Guess::of(1),
-        "Another gives other chance events.",
-        number(0..=u64::MAX),
-    );
+    let seeds = assume_seeds(topologies.len() > 1, assumptions);
 
-    let mut services = BTreeMap::new();
-    for (&name, requests_per_entry_request) in &reach {
+    let capacity_of = |name: &Name, is_target: bool, assumptions: &mut Assumptions<'_>| {
         let nodes = || topologies.iter().filter_map(|topology| topology.node(name));
         let calls_others = nodes().any(|node| !node.calls.is_empty());
         let sizing = Sizing {
             name,
             instances: instances[name],
-            load: (rate * requests_per_entry_request).min(1e12),
-            headroom: if calls_others && name != target {
+            load: (rate * reach[name]).min(1e12),
+            headroom: if calls_others && !is_target {
                 10.0
             } else {
                 2.0
@@ -481,10 +502,12 @@ pub fn plan<'a>(
                 .filter_map(|node| node.policy)
                 .any(|policy| policy.inbound != Inbound::default()),
         };
-        services.insert(
-            name.clone(),
-            assume_capacity(&sizing, &telemetry, assumptions),
-        );
+        assume_capacity(&sizing, &telemetry, assumptions)
+    };
+    let mut services = BTreeMap::new();
+    for &name in reach.keys() {
+        let is_only_target = targets.chosen == [name];
+        services.insert(name.clone(), capacity_of(name, is_only_target, assumptions));
     }
 
     let spike_seconds = if scenario == Scenario::Spike {
@@ -499,29 +522,41 @@ pub fn plan<'a>(
                 .into(),
         );
     }
-    if reach[target] == 0.0 {
-        return Err(format!(
-            "no request reaches {target}: choose another target"
-        ));
+    let mut workloads = Vec::new();
+    for target in targets.chosen {
+        if reach[target] == 0.0 {
+            return Err(format!(
+                "no request reaches {target}: choose another target"
+            ));
+        }
+        // Each target is sized as if it were the only one, so that choosing it alone gives the same
+        // figures. Its assumptions have been listed already.
+        let mut services = services.clone();
+        let unlisted = &mut Assumptions::new(input.given);
+        services.insert(target.clone(), capacity_of(target, true, unlisted));
+        workloads.push(Rc::new(Workload {
+            scenario,
+            entry: entry.clone(),
+            target: target.clone(),
+            rate,
+            normal_load: rate * reach[target],
+            patience,
+            trouble: from..until,
+            end,
+            delay,
+            spike,
+            contention,
+            brownout: brownout.clone(),
+            services,
+            calls: calls.clone(),
+        }));
     }
-    let workload = Workload {
-        scenario,
-        entry: entry.clone(),
-        target: target.clone(),
-        rate,
-        normal_load: rate * reach[target],
-        patience,
-        trouble: from..until,
-        end,
-        delay,
-        spike,
-        contention,
-        brownout,
-        seed,
-        services,
-        calls,
-    };
-    Ok((Rc::new(workload), topologies))
+    Ok(Plan {
+        workloads,
+        topologies,
+        seeds,
+        skipped: targets.skipped,
+    })
 }
 
 impl Workload {
@@ -542,7 +577,7 @@ impl Workload {
             Scenario::Steady => "nothing goes wrong".into(),
             Scenario::Latency => format!("{target} answers {} later", format_duration(self.delay)),
             Scenario::Recovery => format!("{target} hangs, and its queues fill"),
-            Scenario::Spike => format!("{} as many come", times(self.spike)),
+            Scenario::Spike => format!("{} as many requests arrive", times(self.spike)),
             errors => format!(
                 "{target} answers {:.0}% of requests with 503",
                 100.0 * errors.error_share()

@@ -2,61 +2,16 @@
 //! own rules predict.
 #![cfg(test)]
 
-use std::collections::BTreeMap;
+mod common;
 
+use common::{calling_db, compare, start};
 use fusebox_api::{Flow, Observed};
 use fusebox_authoring::lint::Observations;
-use fusebox_rehearsal::{Basis, Outcome, Rehearsal, Rehearsing, Scenario, SimulationInput};
-use fusebox_shared::policy::{Policy, PolicyFile, parse_files};
+use fusebox_rehearsal::{Basis, Outcome, Scenario};
 use proptest::{prelude::*, test_runner::RngSeed};
-
-fn start(
-    draft: &str,
-    against: Option<&str>,
-    scenario: Scenario,
-    assume: &str,
-    observed: &Observations,
-) -> Rehearsing {
-    let read = |text: &str| {
-        let documents = parse_files(&[PolicyFile {
-            name: String::new(),
-            text: text.into(),
-        }])
-        .unwrap();
-        Vec::from_iter(documents.into_iter().map(|document| document.policy))
-    };
-    let (draft, against) = (read(draft), against.map(read));
-    let against: Option<Vec<&Policy>> = against.as_ref().map(|all| all.iter().collect());
-    let pairs = assume
-        .split_whitespace()
-        .filter_map(|pair| pair.split_once('='));
-    let given = BTreeMap::from_iter(pairs.map(|(key, value)| (key.into(), value.into())));
-    let draft = &Vec::from_iter(&draft);
-    Rehearsing::new(SimulationInput {
-        draft,
-        against: against.as_deref(),
-        entry: None,
-        observed,
-        scenario,
-        given: &given,
-    })
-}
-
-fn compare(
-    draft: &str,
-    against: Option<&str>,
-    scenario: Scenario,
-    assume: &str,
-) -> Result<Rehearsal, String> {
-    start(draft, against, scenario, assume, &Observations::new()).finish()
-}
 
 fn outcome(draft: &str, scenario: Scenario, assume: &str) -> Outcome {
     compare(draft, None, scenario, assume).unwrap().draft
-}
-
-fn calling_db(settings: &str) -> String {
-    format!("service: shop\ndependencies:\n  db: {{ idempotent: true, {settings} }}\n")
 }
 
 #[track_caller]
@@ -90,7 +45,7 @@ fn three_layers_of_retries_make_27_times_the_load_unless_budgeted() {
         &layers(""),
         Some(&layers("budget: none")),
         Scenario::Errors100,
-        "",
+        "seeds=1",
     )
     .unwrap();
 
@@ -98,8 +53,13 @@ fn three_layers_of_retries_make_27_times_the_load_unless_budgeted() {
     near(rehearsal.draft.load, 1.03, 0.03);
     near(rehearsal.against.unwrap().load, 27.0, 0.03);
     assert!(
-        rehearsal.verdict.starts_with("Better: useful answers 0%;")
-            && rehearsal.verdict.contains("catalog 1.1× instead of 3"),
+        rehearsal
+            .verdict
+            .starts_with("Better: when catalog fails 100% of requests, ")
+            && rehearsal.verdict.contains("catalog is 1.1× instead of 3")
+            && rehearsal
+                .verdict
+                .contains("useful answers are 0% with the draft and 0% without"),
         "{}",
         rehearsal.verdict
     );
@@ -422,7 +382,7 @@ fn a_wrong_assumption_is_named_and_too_much_is_refused() {
         ("rate=100", "rate: \"100\" needs a unit"),
         ("db/latncy=5ms", "did you mean \"db/latency\"?"),
         ("target=dv", "target: \"dv\" is not known"),
-        ("db/p99=5ms", "is below its latency"),
+        ("db/p99=5ms", "is below its median latency"),
         ("db/instances=501", "from 1 to 500"),
         ("trouble=1.5s", "whole seconds"),
         ("delay=soon", "delay: "),

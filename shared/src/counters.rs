@@ -48,6 +48,12 @@ string_enum! {
         FallbacksForRejection = "fallbacks_for_rejection",
         /// Attempts that had to wait for the bulkhead.
         Queued = "queued",
+        /// Reads that the cache answered. They are not counted as calls.
+        CacheHits = "cache_hits",
+        /// Reads that shared the answer to an identical one. They are not counted as calls.
+        Coalesced = "coalesced",
+        /// Attempts that were answered with the head of a stream. Each gets its outcome when it ends.
+        Streams = "streams",
     }
 }
 

@@ -26,10 +26,29 @@ pub const BOUNDS: [u64; BUCKETS] = {
     bounds
 };
 
+/// The bucket of each power of two. Every call looks its bucket up while it holds a lock, and this
+/// is quicker than a binary search.
+const BUCKET_OF_POWER: [u8; 64] = {
+    let mut table = [0; 64];
+    let (mut power, mut index) = (0, 0);
+    while power < table.len() {
+        while index < BUCKETS - 1 && BOUNDS[index] < 1 << power {
+            index += 1;
+        }
+        table[power] = index as u8;
+        power += 1;
+    }
+    table
+};
+
 /// Returns the index of the bucket that holds a latency of `micros` microseconds.
 #[inline]
 pub fn bucket(micros: u64) -> usize {
-    BOUNDS[..BUCKETS - 1].partition_point(|bound| *bound < micros)
+    let mut index = usize::from(BUCKET_OF_POWER[micros.max(1).ilog2() as usize]);
+    while index < BUCKETS - 1 && BOUNDS[index] < micros {
+        index += 1;
+    }
+    index
 }
 
 /// Returns the latency, in milliseconds, that `share` (from 0 to 1) of the results stayed within.
@@ -110,5 +129,14 @@ mod tests {
             [0.4, 0.9, 1.0].map(|share| percentile(&counts, share)),
             [9.0, 450.0, 500.0].map(Some)
         );
+    }
+
+    #[test]
+    fn a_latency_is_in_the_first_bucket_whose_bound_it_does_not_pass() {
+        let edges = BOUNDS.into_iter().chain((0..64).map(|power| 1 << power));
+        for micros in edges.flat_map(|edge| [edge - 1, edge, edge.saturating_add(1)]) {
+            let first = BOUNDS[..BUCKETS - 1].partition_point(|bound| *bound < micros);
+            assert_eq!(bucket(micros), first, "{micros}");
+        }
     }
 }

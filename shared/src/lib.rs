@@ -21,6 +21,7 @@ pub mod priority;
 pub mod problem;
 pub mod protocol;
 pub mod quantity;
+pub mod slice;
 pub mod switch;
 pub mod text;
 pub mod time;

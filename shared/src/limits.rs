@@ -19,6 +19,13 @@ pub const SERVICES: usize = 10_000;
 pub const DEPENDENCIES: usize = 500;
 pub const SWITCHES: usize = 500;
 pub const SLOS: usize = 100;
+/// The most routes of one dependency, and of one service's inbound requests.
+pub const ROUTES: usize = 50;
+/// The most partitions that one breaker tells apart. Calls to any others share one breaker.
+pub const PARTITIONS: usize = 64;
+/// The most routes and partitions that one agent reports. It enforces all of them.
+pub const REPORTED_SLICES: usize = 300;
+pub const DEGRADED_BODY_BYTES: usize = 64 * 1024;
 
 pub const REPORT_BYTES: usize = MIB;
 /// The most switches that one agent counts: every declared one, and as many undeclared ones again.

@@ -23,6 +23,8 @@ pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 pub const STALE_AFTER: Duration = Duration::from_secs(15);
 /// The version of the [`Snapshot`] format, on the wire and on disk.
 pub const FORMAT: u32 = 1;
+/// The [`Status::policy_level`] of this release's agents.
+pub const POLICY_LEVEL: u32 = 1;
 
 pub const SNAPSHOT_EVENT: &str = "snapshot";
 /// The event that replaces a snapshot when the agent's revision is not in the store's history.
@@ -128,6 +130,10 @@ wire! {
         /// The time since the agent started, by its monotonic clock.
         pub uptime_ms: u64,
         pub agent_version: String,
+        /// Which of the policy's fields the agent knows. Level 1 adds routes, streams, partitions,
+        /// a dependency's switch and inbound idempotency.
+        #[serde(default, skip_serializing_if = "is_zero")]
+        pub policy_level: u32,
         /// Where the agent's configuration came from. It is null if the server does not know the
         /// value.
         pub origin: Option<Origin>,
@@ -140,8 +146,8 @@ wire! {
         pub policy_version: Option<u64>,
         /// The agent's response to the last snapshot from the server.
         pub ack: Option<Ack>,
-        /// True if this message leaves out `switches`, `dependencies` and `inbound`. The server
-        /// then keeps their values from the last report.
+        /// True if this message leaves out `switches`, `dependencies`, `slices` and `inbound`. The
+        /// server then keeps their values from the last report.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub brief: bool,
         /// Every switch that the service has checked.
@@ -150,6 +156,10 @@ wire! {
         /// Every dependency that the service has asked for.
         #[serde(default)]
         pub dependencies: BTreeMap<Name, DependencyStatus>,
+        /// The calls of each route and each partition, by names such as `payments.charge` and
+        /// `payments[eu]`. They are in their dependency's totals too.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        pub slices: BTreeMap<String, DependencyStatus>,
         /// The service's inbound requests. It is null if they do not pass through the agent.
         pub inbound: Option<InboundStatus>,
         /// The switches that the agent's emergency file sets.
@@ -199,7 +209,7 @@ wire! {
         #[serde(default)]
         pub transitions: Vec<Transition>,
         /// The policy features that need support from the service's code and have it. The values
-        /// are `keyed`, `connect_timeout`, `fallback` and `last_good`.
+        /// are `keyed`, `connect_timeout`, `fallback`, `last_good` and `http`.
         #[serde(default)]
         pub abilities: Vec<String>,
         /// The total of each counter since the agent started. Zeros are left out.
@@ -267,6 +277,21 @@ wire! {
     }
 }
 
+fn is_zero(level: &u32) -> bool {
+    *level == 0
+}
+
+impl Status {
+    /// Returns the figures of each dependency, and then those of each slice.
+    pub fn calls(&self) -> impl Iterator<Item = (&str, &DependencyStatus)> {
+        let dependencies = self.dependencies.iter();
+        let slices = self.slices.iter();
+        dependencies
+            .map(|(name, status)| (name.as_str(), status))
+            .chain(slices.map(|(name, status)| (name.as_str(), status)))
+    }
+}
+
 impl Heartbeat {
     /// Returns how long to wait before acknowledging, given a `random` number from 0 to 1.
     pub fn ack_delay(&self, random: f64) -> Duration {
@@ -303,6 +328,8 @@ string_enum! {
         ConnectTimeout = "connect_timeout",
         Fallback = "fallback",
         LastGood = "last_good",
+        /// The calls are HTTP requests, which routes, `coalesce` and `cache` need.
+        Http = "http",
     }
 }
 

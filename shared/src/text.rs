@@ -68,6 +68,26 @@ pub fn plain(text: &str) -> String {
     text.replace(is_unsafe, " ")
 }
 
+/// Adds a full stop to text that does not end a sentence. Use it on any text from the server or
+/// from a user that another sentence will follow.
+pub fn as_sentence(text: &str) -> String {
+    let text = text.trim_end();
+    if text.ends_with(['.', '!', '?', '…', '。']) {
+        text.into()
+    } else {
+        format!("{text}.")
+    }
+}
+
+/// Gives a phrase a capital letter, so that it can begin a sentence.
+pub fn capitalized(text: &str) -> String {
+    let mut text = text.to_owned();
+    if let Some(first) = text.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    text
+}
+
 /// Quotes, escapes and shortens a user's value for an error message.
 pub fn quoted(text: &str) -> String {
     format!("{:?}", truncate(text, 60))
@@ -158,6 +178,15 @@ mod tests {
         assert!("é".repeat(1000).parse::<Reason>().is_ok());
         for bad in [" ", "a\0b", "\u{1b}[2J", &"é".repeat(1001)] {
             assert!(bad.parse::<Reason>().is_err(), "{bad:?}");
+        }
+    }
+
+    #[test]
+    fn a_full_stop_is_added_only_where_a_sentence_has_no_end() {
+        assert_eq!(as_sentence("there are none yet"), "there are none yet.");
+        assert_eq!(as_sentence("choose from a, b "), "choose from a, b.");
+        for complete in ["It failed.", "did you mean \"a\"?", "there are a, b, …"] {
+            assert_eq!(as_sentence(complete), complete);
         }
     }
 

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 /// How long a caller has to send the headers of its first request.
-const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+pub const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a caller has to send the headers of its next request. Proxies usually keep an idle
 /// connection for 60 s. This is longer, so that they are the ones to close it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);

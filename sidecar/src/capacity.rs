@@ -12,7 +12,7 @@ use std::{
 
 use axum::{
     body::{Body, Bytes, HttpBody},
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderValue, StatusCode, Version, header},
     response::Response,
 };
 use hyper::body::{Frame, SizeHint};
@@ -21,9 +21,8 @@ use tower::BoxError;
 
 use crate::problem::rejection;
 
-/// These files are kept for the agent's own connections and its disk copy, and for
-/// [`MAX_CLOSING_CONNECTIONS`] on each of the two listeners.
-const RESERVED_FILES: u64 = 64;
+/// These files are kept for the agent's own connections and its disk copy.
+const RESERVED_FILES: u64 = 32;
 /// How many idle connections that are closing a listener may have beyond its share.
 pub const MAX_CLOSING_CONNECTIONS: usize = 16;
 /// The limit that is assumed if the system does not report one.
@@ -33,17 +32,23 @@ const MAX_CONNECTIONS: u64 = 16_384;
 
 /// Raises the limit on open files as far as the system allows. Returns how many connections each
 /// listener may accept, which is also how many requests it may forward at once.
-pub fn connections_per_listener(listeners: u64) -> usize {
+pub fn connections_per_listener(listeners: usize) -> usize {
+    let reserved = RESERVED_FILES + (MAX_CLOSING_CONNECTIONS * listeners.max(2)) as u64;
     let files = rlimit::increase_nofile_limit(1 << 20).unwrap_or(DEFAULT_FILE_LIMIT);
-    let share = files.saturating_sub(RESERVED_FILES) / listeners;
+    let share = files.saturating_sub(reserved) / listeners as u64;
     (share / 2).clamp(1, MAX_CONNECTIONS) as usize
 }
 
 /// Limits how many requests one listener forwards at once.
 ///
 /// An HTTP/1 connection carries one request at a time, so HTTP/1 callers alone never reach this
-/// limit. An HTTP/2 connection carries many, and each of them needs its own upstream connection.
-pub struct ForwardLimit(Arc<Semaphore>);
+/// limit. An HTTP/2 connection carries many, and each of them may need its own upstream
+/// connection.
+pub struct ForwardLimit {
+    http1: Arc<Semaphore>,
+    /// Requests to an HTTP/2 upstream share connections, so only memory limits them.
+    http2: Arc<Semaphore>,
+}
 
 /// Permission to forward one request.
 pub struct ForwardPermit {
@@ -52,11 +57,20 @@ pub struct ForwardPermit {
 
 impl ForwardLimit {
     pub fn new(limit: usize) -> Self {
-        Self(Arc::new(Semaphore::new(limit)))
+        Self {
+            http1: Arc::new(Semaphore::new(limit)),
+            http2: Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)),
+        }
     }
 
-    pub fn try_acquire(&self) -> Option<ForwardPermit> {
-        let permit = self.0.clone().try_acquire_owned().ok()?;
+    /// `version` is the one in which the request goes to its upstream.
+    pub fn try_acquire(&self, version: Version) -> Option<ForwardPermit> {
+        let permits = if version == Version::HTTP_2 {
+            &self.http2
+        } else {
+            &self.http1
+        };
+        let permit = permits.clone().try_acquire_owned().ok()?;
         Some(ForwardPermit { _permit: permit })
     }
 }
@@ -78,19 +92,23 @@ impl ForwardPermit {
     where
         B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Unpin + Send + 'static,
     {
-        Body::new(PermittedBody {
-            body,
-            _permit: self,
-        })
+        Body::new(Holding::new(body, self))
     }
 }
 
-struct PermittedBody<B> {
+/// A body that holds on to something until it is dropped.
+pub struct Holding<B, T> {
     body: B,
-    _permit: ForwardPermit,
+    _held: T,
 }
 
-impl<B: HttpBody + Unpin> HttpBody for PermittedBody<B> {
+impl<B, T> Holding<B, T> {
+    pub fn new(body: B, held: T) -> Self {
+        Self { body, _held: held }
+    }
+}
+
+impl<B: HttpBody + Unpin, T: Unpin> HttpBody for Holding<B, T> {
     type Data = B::Data;
     type Error = B::Error;
 

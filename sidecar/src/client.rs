@@ -4,8 +4,11 @@
 //! cannot tell whether the server read it. An idempotent request can simply be sent again. Any
 //! other request has to avoid such connections. So those requests have a pool of their own, which
 //! keeps an idle connection for far less time than any server does.
+//!
+//! HTTP/2 has no such race, because a server says which requests it has begun.
 
 use std::{
+    pin::Pin,
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
@@ -13,7 +16,7 @@ use std::{
 
 use axum::{
     body::HttpBody,
-    http::{Request, Response, Uri},
+    http::{Request, Response, Uri, Version},
 };
 use fusebox_agent::http::{
     Body,
@@ -31,7 +34,10 @@ use hyper_util::{
 use tower::{BoxError, Service, ServiceExt};
 
 use crate::{
+    capacity::Holding,
     expect, hop,
+    http2_pool::Http2Pool,
+    traces,
     upstream::{BaseUrl, Connector},
     upstream_socket::UpstreamSocket,
 };
@@ -53,24 +59,46 @@ const HTTPS_IDLE_TIMEOUTS: IdleTimeouts = IdleTimeouts {
     other: Duration::from_millis(500),
 };
 
-type SendFuture =
-    Either<ResponseFuture, BoxFuture<'static, Result<Response<Incoming>, legacy::Error>>>;
+/// The largest flow-control window that HTTP/2 allows.
+const MAX_WINDOW: u32 = (1 << 31) - 1;
+
+type Pool = legacy::Client<SharedConnector, Body>;
+
+/// A request that is waiting for the head of its response.
+pub struct SendFuture {
+    response: Either<ResponseFuture, BoxFuture<'static, Result<Response<Incoming>, legacy::Error>>>,
+    stream: Option<Arc<Pool>>,
+}
+
+/// An upstream's response body. In HTTP/2, it keeps its stream counted in the [`Http2Pool`].
+pub type ResponseBody = Holding<Incoming, Option<Arc<Pool>>>;
+
+impl Future for SendFuture {
+    type Output = Result<Response<ResponseBody>, legacy::Error>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let polled = Pin::new(&mut self.response).poll(context);
+        polled.map_ok(|response| response.map(|body| Holding::new(body, self.stream.take())))
+    }
+}
 
 #[derive(Clone)]
 pub struct Client(Arc<Pools>);
 
 struct Pools {
     /// This pool is for idempotent requests with no body, which are safe to send again.
-    resendable: legacy::Client<SharedConnector, Body>,
+    resendable: Pool,
     /// This pool is for all other requests.
-    other: legacy::Client<SharedConnector, Body>,
+    other: Pool,
     /// This client opens a new connection each time. It is for requests that are being sent again.
-    fresh: legacy::Client<SharedConnector, Body>,
+    fresh: Pool,
+    http2: Http2Pool<Pool>,
 }
 
 impl Client {
-    pub fn new(url: &BaseUrl, connector: Connector) -> Self {
-        let connector = SharedConnector(Arc::new(connector));
+    pub fn new(url: &BaseUrl, connectors: [Connector; 2]) -> Self {
+        let [connector, http2_connector] =
+            connectors.map(|connector| SharedConnector(Arc::new(connector)));
         let idle = if url.is_https() {
             HTTPS_IDLE_TIMEOUTS
         } else {
@@ -88,7 +116,18 @@ impl Client {
             .pool_idle_timeout(idle.other)
             .build(connector.clone());
         let fresh = builder.pool_max_idle_per_host(0).build(connector);
+        let http2 = Http2Pool::new(move || {
+            legacy::Client::builder(TokioExecutor::new())
+                .http2_only(true)
+                .pool_idle_timeout(None)
+                .http2_max_header_list_size(hop::MAX_HEADER_BYTES)
+                .http2_initial_stream_window_size(hop::STREAM_WINDOW)
+                // Otherwise a few responses that nobody reads could block all the others.
+                .http2_initial_connection_window_size(MAX_WINDOW)
+                .build(http2_connector.clone())
+        });
         Self(Arc::new(Pools {
+            http2,
             resendable,
             other,
             fresh,
@@ -96,6 +135,13 @@ impl Client {
     }
 
     pub fn send(&self, request: Request<Body>) -> SendFuture {
+        if request.version() == Version::HTTP_2 {
+            let stream = self.0.http2.take_stream();
+            return SendFuture {
+                response: Either::Left(stream.request(request)),
+                stream: Some(stream),
+            };
+        }
         let has_body = !request.body().is_end_stream();
         let pool = if request.extensions().get::<NewConnection>().is_some() {
             &self.0.fresh
@@ -104,15 +150,20 @@ impl Client {
         } else {
             &self.0.other
         };
-        if has_body && expects_continue(request.headers()) {
-            return Either::Right(expect::send(request, |request| pool.request(request)));
+        let response = if has_body && expects_continue(request.headers()) {
+            Either::Right(expect::send(request, |request| pool.request(request)))
+        } else {
+            Either::Left(pool.request(request))
+        };
+        SendFuture {
+            response,
+            stream: None,
         }
-        Either::Left(pool.request(request))
     }
 }
 
 impl Service<Request<Body>> for Client {
-    type Response = Response<Incoming>;
+    type Response = Response<ResponseBody>;
     type Error = legacy::Error;
     type Future = SendFuture;
 
@@ -120,14 +171,15 @@ impl Service<Request<Body>> for Client {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request<Body>) -> SendFuture {
+    fn call(&mut self, mut request: Request<Body>) -> SendFuture {
+        traces::name_attempt_as_parent(request.headers_mut());
         self.send(request)
     }
 }
 
 /// hyper's client clones its connector for every request, so this one is cheap to clone.
 #[derive(Clone)]
-struct SharedConnector(Arc<Connector>);
+pub struct SharedConnector(Arc<Connector>);
 
 impl Service<Uri> for SharedConnector {
     type Response = TokioIo<UpstreamSocket>;

@@ -1,4 +1,4 @@
-//! Serves one caller's connection, in HTTP/1 or in HTTP/2 with prior knowledge.
+//! Serves one caller's connection, in HTTP/1 or in HTTP/2, with or without TLS.
 //!
 //! hyper-util detects the protocol, and hyper speaks it. This module sets their limits, and closes
 //! the connection when the caller stalls, when an upload has been refused, or when the listener
@@ -7,42 +7,47 @@
 use std::{
     convert::Infallible,
     future::poll_fn,
+    io::ErrorKind,
     net::SocketAddr,
-    pin::{Pin, pin},
+    pin::Pin,
     sync::Arc,
     task::{Context, Poll},
 };
 
 use axum::{
     body::{Body, Bytes, HttpBody},
-    http::{HeaderValue, Method, Request, header},
+    http::{HeaderValue, Method, Request, StatusCode, Version, header},
     response::Response,
 };
+use fusebox_agent::http::proxy::{is_grpc, rewrite_problem};
 use futures_util::FutureExt;
 use hyper::{
     body::{Frame, Incoming, SizeHint},
     service::service_fn,
+    upgrade::OnUpgrade,
 };
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::{conn::auto, graceful::GracefulConnection},
 };
-use tokio::{net::TcpStream, sync::oneshot};
-use tower::{Service, ServiceExt};
+use parking_lot::Mutex;
+use tokio::{net::TcpStream, sync::oneshot, time::timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
+use tower::{BoxError, Service, ServiceExt};
 
 use crate::{
-    activity::{ActiveRequest, Activity},
+    activity::{ActiveRequest, Activity, FIRST_REQUEST_TIMEOUT},
     caller_socket::CallerSocket,
     hop,
+    problem::rejection,
     request_body::RequestBody,
+    tunnel::Tunnel,
+    unsupported,
 };
 
 /// How many requests one HTTP/2 connection may have in progress.
-const MAX_STREAMS: u32 = 100;
-/// How many bytes of one HTTP/2 request's body may arrive before the sidecar reads them.
-const STREAM_WINDOW: u32 = 256 * 1024;
-/// The limit on the size of an HTTP/2 request's headers. It is about what hyper allows in HTTP/1.
-const MAX_HEADER_BYTES: u32 = 400 * 1024;
+const MAX_STREAMS: u32 = 1000;
 
 /// A service that answers the requests of one listener.
 pub trait Handler:
@@ -66,23 +71,62 @@ impl<S> Handler for S where
 pub async fn serve(
     stream: TcpStream,
     peer: SocketAddr,
+    tls: Option<TlsAcceptor>,
     handler: impl Handler,
     activity: Arc<Activity>,
     close: oneshot::Receiver<()>,
 ) {
+    let mut close = close.fuse();
     let (socket, linger) = CallerSocket::new(stream);
+    let socket = match tls {
+        None => Either::Left(socket),
+        Some(tls) => {
+            let handshake = Box::pin(timeout(FIRST_REQUEST_TIMEOUT, tls.accept(socket)));
+            tokio::select! {
+                result = handshake => match result {
+                    Ok(Ok(socket)) => Either::Right(Box::new(socket)),
+                    Ok(Err(error)) if error.kind() == ErrorKind::InvalidData => {
+                        let why = format!("The TLS handshake failed: {error}.");
+                        return unsupported::log(Some(&peer), &why);
+                    }
+                    // A health check may connect, and close again without a word.
+                    _ => return,
+                },
+                _ = &mut close => return,
+            }
+        }
+    };
+    let tunnel = Arc::new(Mutex::new(None));
     let service = service_fn({
         let activity = activity.clone();
-        move |request: Request<Incoming>| {
+        let tunnel = tunnel.clone();
+        move |mut request: Request<Incoming>| {
             let active = activity.begin_request(request.version(), !request.body().is_end_stream());
-            respond(handler.clone(), request, peer, active)
+            let upgrade = request
+                .extensions_mut()
+                .remove()
+                .map(|caller| (caller, tunnel.clone()));
+            // hyper keeps room for this future for as long as a stream lasts, unless it is boxed.
+            Box::pin(respond(handler.clone(), request, peer, active, upgrade))
         }
     });
     let builder = builder();
-    let connection = builder.serve_connection(TokioIo::new(socket), service);
-    let mut close = close.fuse();
-    run_until_closed(connection, &activity, &mut close).await;
+    let connection =
+        Box::pin(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
+    if let Err(error) = run_until_closed(connection, &activity, &mut close).await
+        && error.downcast_ref().is_some_and(hyper::Error::is_parse)
+    {
+        let why = format!(
+            "It is not HTTP that this address understands: {error}. Guard other protocols with /permits."
+        );
+        unsupported::log(Some(&peer), &why);
+    }
 
+    let tunnel = tunnel.lock().take();
+    if let Some(tunnel) = tunnel {
+        let _busy = activity.begin_request(Version::HTTP_11, false);
+        return Box::pin(tunnel.run()).await;
+    }
     if activity.has_unread_body() {
         tokio::select! {
             () = linger.discard_input() => {}
@@ -97,63 +141,70 @@ fn builder() -> auto::Builder<TokioExecutor> {
     builder
         .http2()
         .max_concurrent_streams(MAX_STREAMS)
-        .max_header_list_size(MAX_HEADER_BYTES)
-        .initial_stream_window_size(STREAM_WINDOW)
+        .max_header_list_size(hop::MAX_HEADER_BYTES)
+        .initial_stream_window_size(hop::STREAM_WINDOW)
         // The connection has room for every stream's window. Otherwise uploads that wait in a
         // bulkhead's queue could fill it, and block the upload that they are waiting for.
-        .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW);
+        .initial_connection_window_size(MAX_STREAMS * hop::STREAM_WINDOW);
     builder
 }
 
 async fn run_until_closed(
-    connection: impl GracefulConnection,
+    mut connection: Pin<Box<impl GracefulConnection<Error = BoxError>>>,
     activity: &Activity,
     close: impl Future,
-) {
-    let mut connection = pin!(connection);
+) -> Result<(), BoxError> {
     tokio::select! {
         biased;
-        () = drive(connection.as_mut(), activity) => return,
+        result = drive(connection.as_mut(), activity) => return result,
         _ = close => {}
         () = activity.until_caller_stalls() => {}
     }
     // A graceful shutdown would go on waiting for the rest of the first request's headers.
     if !activity.has_had_request() {
-        return;
+        return Ok(());
     }
     connection.as_mut().graceful_shutdown();
     tokio::select! {
         biased;
-        () = drive(connection, activity) => {}
-        () = activity.until_http2_is_drained() => {}
+        result = drive(connection.as_mut(), activity) => result,
+        () = activity.until_http2_is_drained() => Ok(()),
     }
 }
 
 /// Polls the connection until it ends. After an upload has been refused, hyper would keep the
 /// connection open for as long as anything held the request's body, so this shuts it down.
-async fn drive(mut connection: Pin<&mut impl GracefulConnection>, activity: &Activity) {
+async fn drive(
+    mut connection: Pin<&mut impl GracefulConnection<Error = BoxError>>,
+    activity: &Activity,
+) -> Result<(), BoxError> {
     poll_fn(|context| {
         let mut polled = connection.as_mut().poll(context);
         if polled.is_pending() && activity.has_sent_refusal() {
             connection.as_mut().graceful_shutdown();
             polled = connection.as_mut().poll(context);
         }
-        polled.map(drop)
+        polled
     })
-    .await;
+    .await
 }
 
+/// `upgrade` is set if the caller has asked for one. It has the caller's side of the connection, and
+/// the place for the tunnel that the connection will become.
 async fn respond(
     handler: impl Handler,
     request: Request<Incoming>,
     peer: SocketAddr,
     active: ActiveRequest,
+    upgrade: Option<(OnUpgrade, Arc<Mutex<Option<Tunnel>>>)>,
 ) -> Result<Response<ResponseBody>, Infallible> {
     let is_head = request.method() == Method::HEAD;
+    let is_grpc = is_grpc(request.headers());
     let (mut head, incoming) = request.into_parts();
     head.extensions.insert(peer);
     // The limit is on the caller's own headers, so it is checked before the translation adds one.
-    let refusal = hop::refuse_unsupported(&head.method, &head.headers);
+    let refusal = unsupported::refuse(&head);
+    let upgrade = upgrade.filter(|_| hop::is_websocket(&head));
     hop::translate_http2_headers(&mut head);
     let request = Request::from_parts(head, RequestBody::new(incoming, active.activity()));
 
@@ -161,6 +212,18 @@ async fn respond(
         Some(refusal) => refusal,
         None => handler.oneshot(request).await?,
     };
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        match upgrade {
+            Some((caller, tunnel)) => *tunnel.lock() = Tunnel::new(caller, &mut response),
+            None => {
+                let detail = "The upstream switched protocols although it was not asked to.";
+                response = rejection(StatusCode::BAD_GATEWAY, "upgrade", detail.into());
+            }
+        }
+    }
+    if is_grpc && rewrite_problem(&mut response) {
+        *response.body_mut() = Body::empty();
+    }
     if active.activity().has_unread_body() {
         // The caller must not send its next request here, behind a body that may never be read.
         response

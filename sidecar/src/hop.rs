@@ -1,9 +1,9 @@
 //! Prepares a request or a response for its next hop.
 //!
 //! Some of a message's headers describe only the connection that it arrived on, so a proxy must not
-//! forward them (RFC 9110, section 7.6.1). The sidecar also always speaks HTTP/1.1 to an upstream,
-//! so a request that arrived in HTTP/2 has to be translated (RFC 9113, section 8). Both of the
-//! sidecar's proxies use this module.
+//! forward them (RFC 9110, section 7.6.1). A request may also arrive in one version of HTTP and
+//! leave in another, and then has to be translated (RFC 9113, section 8). Both of the sidecar's
+//! proxies use this module.
 
 use axum::{
     body::HttpBody,
@@ -11,23 +11,21 @@ use axum::{
         HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version, header, request, response,
         uri::Authority,
     },
-    response::{IntoResponse, Response},
 };
-use fusebox_agent::http::DEADLINE;
+use fusebox_agent::http::{
+    DEADLINE,
+    proxy::{is_grpc, list_items},
+};
 
-use crate::problem::{Problem, rejection};
+use crate::upstream::BaseUrl;
 
 /// How many headers a request or a response may have. Real servers send more than hyper's default
 /// limit of 100.
 pub const MAX_HEADERS: usize = 1000;
-
-/// Returns the comma-separated items of a header, from all of its lines.
-fn list_items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
-    let lines = headers.get_all(name).into_iter();
-    lines
-        .flat_map(|line| line.as_bytes().split(|byte| *byte == b','))
-        .map(<[u8]>::trim_ascii)
-}
+/// The limit on the size of an HTTP/2 message's headers. It is about what hyper allows in HTTP/1.
+pub const MAX_HEADER_BYTES: u32 = 400 * 1024;
+/// How many bytes of one HTTP/2 message's body may arrive before the sidecar reads them.
+pub const STREAM_WINDOW: u32 = 256 * 1024;
 
 fn is_hop_by_hop(name: &HeaderName) -> bool {
     matches!(
@@ -65,6 +63,22 @@ pub fn prepare_response(head: &mut response::Parts) {
     // hyper changes this to the caller's version if that is not HTTP/1.1.
     head.version = Version::HTTP_11;
     remove_hop_by_hop(&mut head.headers);
+    if head.status == StatusCode::SWITCHING_PROTOCOLS {
+        add_websocket_headers(&mut head.headers);
+    }
+}
+
+/// Whether a request opens a WebSocket.
+pub fn is_websocket(head: &request::Parts) -> bool {
+    head.version == Version::HTTP_11
+        && head.method == Method::GET
+        && list_items(&head.headers, header::UPGRADE)
+            .any(|name| name.eq_ignore_ascii_case(b"websocket"))
+}
+
+fn add_websocket_headers(headers: &mut HeaderMap) {
+    headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+    headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
 }
 
 /// Gives an HTTP/2 request the headers that it would have had in HTTP/1.1. This is done as soon as
@@ -76,8 +90,30 @@ pub fn translate_http2_headers(head: &mut request::Parts) {
     }
 }
 
-/// Prepares a caller's request for an HTTP/1.1 upstream.
-pub fn prepare_request(head: &mut request::Parts, body: &impl HttpBody) {
+/// Prepares a caller's request for its upstream, and sets the version in which it is to be sent.
+pub fn prepare_request(head: &mut request::Parts, body: &impl HttpBody, upstream: &BaseUrl) {
+    if is_websocket(head) {
+        remove_hop_by_hop(&mut head.headers);
+        add_websocket_headers(&mut head.headers);
+    } else if upstream.is_http2 || is_grpc(&head.headers) {
+        prepare_http2_request(head);
+    } else {
+        prepare_http1_request(head, body);
+    }
+}
+
+fn prepare_http2_request(head: &mut request::Parts) {
+    head.version = Version::HTTP_2;
+    remove_hop_by_hop(&mut head.headers);
+    // The upstream's own name is sent as `:authority`, and a `Host` must not contradict that.
+    head.headers.remove(header::HOST);
+    head.headers.remove(header::EXPECT);
+    // gRPC servers refuse a request without this.
+    head.headers
+        .insert(header::TE, HeaderValue::from_static("trailers"));
+}
+
+fn prepare_http1_request(head: &mut request::Parts, body: &impl HttpBody) {
     let needs_chunking = needs_chunking(head, body);
     let accepts_trailers =
         list_items(&head.headers, header::TE).any(|item| item.eq_ignore_ascii_case(b"trailers"));
@@ -141,39 +177,4 @@ fn join_cookies(headers: &mut HeaderMap) {
     {
         headers.insert(header::COOKIE, joined);
     }
-}
-
-/// Returns the refusal for a request that the sidecar cannot carry, or `None` for any other.
-pub fn refuse_unsupported(method: &Method, headers: &HeaderMap) -> Option<Response> {
-    // hyper counts the headers only in HTTP/1.
-    if headers.len() > MAX_HEADERS {
-        let detail = format!("A request can have at most {MAX_HEADERS} headers.");
-        let problem = Problem::new(
-            StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
-            "too_many_headers",
-            detail,
-        );
-        return Some(problem.into_response());
-    }
-    if method == Method::CONNECT || !list_items(headers, header::UPGRADE).all(is_optional_upgrade) {
-        let detail = "The Fusebox sidecar cannot carry a WebSocket, another protocol upgrade or a CONNECT tunnel. Make \
-                      this connection directly, without the sidecar.";
-        return Some(rejection(
-            StatusCode::NOT_IMPLEMENTED,
-            "upgrade",
-            detail.into(),
-        ));
-    }
-    None
-}
-
-/// Some clients offer an upgrade to HTTP/2 or TLS on ordinary requests, which work without it.
-fn is_optional_upgrade(protocol: &[u8]) -> bool {
-    let name = protocol
-        .split(|byte| *byte == b'/')
-        .next()
-        .unwrap_or_default();
-    ["", "h2c", "h2", "http", "tls"]
-        .iter()
-        .any(|optional| name.eq_ignore_ascii_case(optional.as_bytes()))
 }

@@ -6,12 +6,14 @@
 use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::serve::Listener;
+use fusebox_host::tls::Tls;
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::oneshot,
     task::{self, JoinError, JoinSet},
     time::{Instant, timeout},
 };
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -20,8 +22,6 @@ use crate::{
     connection::{self, Handler},
 };
 
-/// How long requests in progress have to finish when the sidecar stops.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// A connection that has been idle for less than this probably has a request on its way.
 const MIN_IDLE: Duration = Duration::from_millis(100);
 
@@ -41,10 +41,16 @@ struct OpenConnection {
 }
 
 impl Connections {
-    fn add(&mut self, stream: TcpStream, peer: SocketAddr, handler: impl Handler) {
+    fn add(
+        &mut self,
+        stream: TcpStream,
+        peer: SocketAddr,
+        tls: Option<TlsAcceptor>,
+        handler: impl Handler,
+    ) {
         let activity = Arc::new(Activity::new());
         let (keep_open, close) = oneshot::channel();
-        let serving = connection::serve(stream, peer, handler, activity.clone(), close);
+        let serving = connection::serve(stream, peer, tls, handler, activity.clone(), close);
         let id = self.tasks.spawn(serving).id();
         self.open.insert(
             id,
@@ -120,6 +126,7 @@ impl Connections {
 /// Each request carries its caller's `SocketAddr` as an extension.
 pub async fn serve(
     mut listener: TcpListener,
+    mut tls: Option<Tls>,
     handler: impl Handler,
     limit: usize,
     stop: CancellationToken,
@@ -130,10 +137,15 @@ pub async fn serve(
         .await
     {
         stop.run_until_cancelled(connections.make_room(limit)).await;
-        connections.add(stream, peer, handler.clone());
+        connections.add(
+            stream,
+            peer,
+            tls.as_mut().map(Tls::acceptor),
+            handler.clone(),
+        );
     }
     drop(listener);
-    let _ = timeout(DRAIN_TIMEOUT, connections.close_all()).await;
+    connections.close_all().await;
 }
 
 #[cfg(test)]
@@ -160,7 +172,7 @@ mod tests {
         let handler = tower::service_fn(|_| {
             std::future::ready(Ok::<_, Infallible>(Response::new(Body::from("done"))))
         });
-        connections.add(stream, peer, handler);
+        connections.add(stream, peer, None, handler);
 
         caller.write_all(HTTP2_REQUEST).await.unwrap();
         let mut received = Vec::new();

@@ -1,17 +1,22 @@
 //! Forwards the service's calls to its dependencies.
 //!
-//! The service sends a request to `/call/{dependency}/{path}`. The sidecar sends it on to that
-//! dependency's upstream through the agent's HTTP layer, which applies the policy.
+//! The service sends a request to `/call/{dependency}/{path}`, or to the dependency's own address.
+//! The sidecar sends it on to that dependency's upstream through the agent's HTTP layer, which
+//! applies the policy.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, error::Error};
 
 use axum::{
+    body::HttpBody,
     http::{Request, StatusCode, header, uri::PathAndQuery},
     response::{IntoResponse, Response},
 };
 use fusebox_agent::{
-    Agent, CallError, Cause, Rejection,
-    http::{ClientError, Http, REJECTED},
+    Agent, CallError, Cause, Dependency, Rejection,
+    http::{
+        Http, REJECTED,
+        proxy::{BasePathLength, is_grpc, is_stream_route},
+    },
 };
 use fusebox_shared::{
     Name,
@@ -28,6 +33,7 @@ use crate::{
     problem::{Problem, rejection},
     request_body::RequestBody,
     settings::UpstreamFlag,
+    traces,
     upstream::{BaseUrl, Connector},
 };
 
@@ -40,6 +46,7 @@ pub struct OutboundProxy {
 
 struct Upstream {
     url: BaseUrl,
+    dependency: Dependency,
     client: Http<Client>,
 }
 
@@ -52,12 +59,15 @@ impl OutboundProxy {
         } in flags
         {
             let dependency = agent.dependency(name);
-            let connector = Connector::new(dependency.connect_layer().layer(url.connector()?));
-            let client = dependency.http_layer().layer(Client::new(url, connector));
+            let with_timeout =
+                |connector| Connector::new(dependency.connect_layer().layer(connector));
+            let connectors = url.connectors()?.map(with_timeout);
+            let client = dependency.http_layer().layer(Client::new(url, connectors));
             upstreams.insert(
                 name.clone(),
                 Upstream {
                     url: url.clone(),
+                    dependency,
                     client,
                 },
             );
@@ -65,29 +75,49 @@ impl OutboundProxy {
         Ok(Self { upstreams, limit })
     }
 
-    /// Forwards a request whose path begins with [`PREFIX`].
-    pub async fn forward(&self, request: Request<RequestBody>) -> Result<Response, Problem> {
-        let (mut head, body) = request.into_parts();
-        hop::prepare_request(&mut head, &body);
-        let target = &head
-            .uri
-            .path_and_query()
-            .map_or(PREFIX, PathAndQuery::as_str)[PREFIX.len()..];
-        let (name, rest) = target.split_at(target.find(['/', '?']).unwrap_or(target.len()));
+    /// Forwards a request to `dependency`. If that is `None`, the request's path must begin with
+    /// [`PREFIX`] and the dependency's name.
+    pub async fn forward(
+        &self,
+        dependency: Option<&str>,
+        request: Request<RequestBody>,
+    ) -> Result<Response, Problem> {
+        let (mut head, mut body) = request.into_parts();
+        let target = head.uri.path_and_query().map_or("", PathAndQuery::as_str);
+        let (name, rest) = match dependency {
+            Some(name) => (name, target),
+            None => {
+                let target = target.strip_prefix(PREFIX).unwrap_or_default();
+                target.split_at(target.find(['/', '?']).unwrap_or(target.len()))
+            }
+        };
         let Some((name, upstream)) = self.upstreams.get_key_value(name) else {
             return Err(self.unknown_upstream(name));
         };
         head.uri = upstream.url.join(rest)?;
+        hop::prepare_request(&mut head, &body, &upstream.url);
         // The client fills in the upstream's own host.
         head.headers.remove(header::HOST);
+        if upstream.url.base_length() > 0 {
+            head.extensions
+                .insert(BasePathLength(upstream.url.base_length()));
+        }
+        // The attempt's own time limits end a stream that stalls.
+        if !body.is_end_stream()
+            && (is_grpc(&head.headers) || is_stream_route(&upstream.dependency, &head))
+        {
+            body.allow_pauses();
+        }
 
-        let Some(permit) = self.limit.try_acquire() else {
+        let Some(permit) = self.limit.try_acquire(head.version) else {
             return Ok(capacity::overloaded());
         };
+        let parent = traces::parent_in(&head.headers);
         let sending: BoxFuture<_> = upstream
             .client
             .clone()
             .call(Request::from_parts(head, body));
+        let sending = traces::within(parent, sending);
         let (mut head, body) = match sending.await {
             Ok(response) => response.into_parts(),
             Err(error) => return Ok(error_response(name, &error)),
@@ -109,7 +139,8 @@ impl OutboundProxy {
     }
 }
 
-fn error_response(dependency: &Name, error: &CallError<ClientError>) -> Response {
+/// Builds the response to a call that has no response from its dependency.
+pub fn error_response(dependency: &Name, error: &CallError<impl Error + 'static>) -> Response {
     let status = match error.cause() {
         Cause::Rejected(Rejection::RateLimit) => StatusCode::TOO_MANY_REQUESTS,
         Cause::Rejected(Rejection::Deadline) | Cause::Timeout => StatusCode::GATEWAY_TIMEOUT,

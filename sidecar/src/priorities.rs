@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, str::FromStr};
 
 use fusebox_agent::Priority;
-use fusebox_shared::priority::Priority as PolicyPriority;
+use fusebox_shared::{policy::RequestPath, priority::Priority as PolicyPriority};
 
 /// One `--priority PATH=PRIORITY` flag.
 #[derive(Clone)]
@@ -49,7 +49,8 @@ impl Priorities {
         if self.0.is_empty() {
             return Priority::P0;
         }
-        let path = normalize(path);
+        // A caller must not get a higher priority by spelling the path differently.
+        let path = RequestPath::normalized(path).to_string();
         for flag in &self.0 {
             if let Some(rest) = path.strip_prefix(&flag.path)
                 && (rest.is_empty() || rest.starts_with('/'))
@@ -59,22 +60,4 @@ impl Priorities {
         }
         Priority::P0
     }
-}
-
-/// Returns the path as a server would route it, so that a caller cannot get a higher priority by
-/// spelling it differently.
-fn normalize(path: &str) -> String {
-    let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
-    let mut segments = Vec::new();
-    for segment in decoded.split('/') {
-        // Some servers ignore what follows a semicolon.
-        match segment.split(';').next().unwrap_or_default() {
-            "" | "." => {}
-            ".." => {
-                segments.pop();
-            }
-            name => segments.push(name),
-        }
-    }
-    format!("/{}", segments.join("/"))
 }

@@ -35,6 +35,7 @@ pub struct RequestBody {
     /// The timer is created only if the body ever has to be waited for.
     timer: Option<Pin<Box<Sleep>>>,
     is_waiting: bool,
+    may_pause: bool,
 }
 
 impl RequestBody {
@@ -45,7 +46,13 @@ impl RequestBody {
             activity,
             timer: None,
             is_waiting: false,
+            may_pause: false,
         }
+    }
+
+    /// Lets the caller of a stream pause. Something else must then limit how long it is idle.
+    pub fn allow_pauses(&mut self) {
+        self.may_pause = true;
     }
 
     fn poll_incoming(
@@ -79,8 +86,9 @@ impl HttpBody for RequestBody {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         let body = self.get_mut();
-        if let Poll::Ready(frame) = body.poll_incoming(context) {
-            return Poll::Ready(frame);
+        let polled = body.poll_incoming(context);
+        if polled.is_ready() || body.may_pause {
+            return polled;
         }
         let timer = body
             .timer

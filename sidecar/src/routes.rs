@@ -1,4 +1,4 @@
-//! Routes the requests that arrive on `--listen`: calls, switch checks and health probes.
+//! Routes the requests that the service makes: calls, permits, switch checks, metrics and probes.
 
 use std::sync::Arc;
 
@@ -9,36 +9,60 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use fusebox_agent::Agent;
+use fusebox_agent::{Agent, http::proxy::is_grpc};
+use fusebox_shared::Name;
 use tower::{ServiceExt, service_fn};
 
 use crate::{
     connection::Handler,
-    ofrep,
+    metrics, ofrep,
     outbound::{self, OutboundProxy},
+    permits,
     problem::Problem,
     request_body::RequestBody,
+    unsupported,
 };
 
-pub fn handler(agent: &Agent, outbound: OutboundProxy) -> impl Handler + use<> {
-    let router: Router = ofrep::routes()
+/// Builds the handler for `--listen`, or for an `--outbound` address that has only one `dependency`.
+pub fn handler(
+    agent: &Agent,
+    outbound: Arc<OutboundProxy>,
+    dependency: Option<Name>,
+) -> impl Handler + use<> {
+    let router = ofrep::routes()
+        .merge(permits::routes(agent))
+        .route("/metrics", get(metrics::scrape))
         .route("/livez", get("ok\n"))
         .route("/readyz", get(readiness))
         .fallback(unknown_route)
         .with_state(agent.clone());
-    let outbound = Arc::new(outbound);
+    let routes = Arc::new(Routes {
+        router,
+        outbound,
+        dependency,
+    });
     service_fn(move |request: Request<RequestBody>| {
-        let outbound = outbound.clone();
-        let router = router.clone();
+        let routes = routes.clone();
         async move {
+            let dependency = routes.dependency.as_deref();
             // Calls bypass the router, which would cost each of them several allocations.
-            if request.uri().path().starts_with(outbound::PREFIX) {
-                Ok(outbound.forward(request).await.into_response())
+            if dependency.is_some() || request.uri().path().starts_with(outbound::PREFIX) {
+                Ok(routes
+                    .outbound
+                    .forward(dependency, request)
+                    .await
+                    .into_response())
             } else {
-                router.oneshot(request).await
+                Box::pin(routes.router.clone().oneshot(request)).await
             }
         }
     })
+}
+
+struct Routes {
+    router: Router,
+    outbound: Arc<OutboundProxy>,
+    dependency: Option<Name>,
 }
 
 async fn readiness(State(agent): State<Agent>) -> Response {
@@ -53,9 +77,14 @@ async fn readiness(State(agent): State<Agent>) -> Response {
     ([(header::RETRY_AFTER, "2")], problem).into_response()
 }
 
-async fn unknown_route() -> Problem {
+async fn unknown_route(request: axum::extract::Request) -> Problem {
+    if is_grpc(request.headers()) {
+        let detail = "A gRPC call needs an address of its own. Start the sidecar with --outbound ADDR=DEPENDENCY, and call that.";
+        unsupported::log(request.extensions().get(), detail);
+        return Problem::not_found("unknown_route", detail);
+    }
     Problem::not_found(
         "unknown_route",
-        "The sidecar answers /call/, /ofrep/v1/, /livez and /readyz.",
+        "The sidecar answers /call/, /permits/, /ofrep/v1/, /metrics, /livez and /readyz.",
     )
 }

@@ -7,7 +7,7 @@ use clap::Args;
 use fusebox_agent::Builder;
 use fusebox_shared::Name;
 
-use crate::{priorities::PathPriority, upstream::BaseUrl};
+use crate::{dedup::StoreUrl, priorities::PathPriority, upstream::BaseUrl};
 
 #[derive(Args)]
 pub struct Settings {
@@ -25,10 +25,14 @@ pub struct Settings {
     /// The name of this instance, as receipts show it [default: the host name]
     #[arg(long, value_name = "NAME")]
     instance: Option<String>,
-    /// Forward requests for /call/DEPENDENCY/… to this http or https URL. Repeat the flag for each
-    /// dependency
+    /// Forward requests for /call/DEPENDENCY/… to this http or https URL, or to an h2c or h2 URL
+    /// for a server that speaks only HTTP/2. Repeat the flag for each dependency
     #[arg(long, value_name = "DEPENDENCY=URL")]
     pub(crate) upstream: Vec<UpstreamFlag>,
+    /// Forward every request on ADDR to this dependency's upstream. This is for a client that cannot
+    /// add a prefix to its paths, such as a gRPC client. Repeat the flag for each dependency
+    #[arg(long, value_name = "ADDR=DEPENDENCY")]
+    pub(crate) outbound: Vec<OutboundFlag>,
     /// Accept the service's own requests on ADDR, and forward those that the policy admits to URL
     #[arg(long, value_name = "ADDR=URL")]
     pub(crate) inbound: Option<InboundFlag>,
@@ -36,9 +40,26 @@ pub struct Settings {
     /// [default: p0]
     #[arg(long, value_name = "PATH=PRIORITY", requires = "inbound")]
     pub(crate) priority: Vec<PathPriority>,
-    /// The header of an inbound request that a per_key rate limit uses as its key
+    /// The header of an inbound request that says who it is for. It is the key of a per_key rate
+    /// limit and of a route's brownout, and it keeps tenants' idempotency keys apart
     #[arg(long, value_name = "HEADER", requires = "inbound")]
     pub(crate) key_header: Option<HeaderName>,
+    /// Accept inbound requests over TLS, with this certificate chain in PEM
+    #[arg(long, value_name = "FILE", requires = "inbound", requires = "tls_key")]
+    pub(crate) tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub(crate) tls_key: Option<PathBuf>,
+    /// The redis://, rediss:// or postgres:// URL of the store in which all instances record keyed
+    /// writes, for the policy's inbound.idempotency
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "FUSEBOX_DEDUP_STORE",
+        hide_env_values = true,
+        requires = "inbound"
+    )]
+    dedup_store: Option<String>,
     /// A file from `fusebox snapshot`. The sidecar uses it whenever it is newer than the snapshot
     /// that the sidecar has
     #[arg(long, value_name = "FILE")]
@@ -69,6 +90,27 @@ impl FromStr for UpstreamFlag {
     }
 }
 
+/// One `--outbound ADDR=DEPENDENCY` flag.
+#[derive(Clone)]
+pub struct OutboundFlag {
+    pub listen: String,
+    pub dependency: Name,
+}
+
+impl FromStr for OutboundFlag {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (listen, dependency) = text
+            .split_once('=')
+            .ok_or("put = between the two parts, as in 127.0.0.1:7431=pricing")?;
+        Ok(Self {
+            listen: listen.trim().into(),
+            dependency: dependency.trim().parse()?,
+        })
+    }
+}
+
 /// The `--inbound ADDR=URL` flag.
 #[derive(Clone)]
 pub struct InboundFlag {
@@ -91,7 +133,7 @@ impl FromStr for InboundFlag {
 }
 
 impl Settings {
-    /// Checks what clap cannot: that no dependency has two upstreams.
+    /// Checks what clap cannot: that each dependency has exactly one upstream.
     pub(crate) fn validate(&self) -> Result<(), String> {
         let mut seen = BTreeSet::new();
         for UpstreamFlag { dependency, .. } in &self.upstream {
@@ -99,11 +141,26 @@ impl Settings {
                 return Err(format!("{dependency} has two --upstream flags: keep one"));
             }
         }
+        for OutboundFlag { dependency, .. } in &self.outbound {
+            if !seen.contains(dependency) {
+                return Err(format!(
+                    "--outbound names {dependency}, which has no upstream: add --upstream {dependency}=URL"
+                ));
+            }
+        }
         Ok(())
+    }
+
+    /// clap would quote a bad value in its error, and this one may hold a password.
+    pub(crate) fn dedup_store(&self) -> Result<Option<StoreUrl>, String> {
+        self.dedup_store.as_deref().map(str::parse).transpose()
     }
 
     pub(crate) fn configure(&self, agent: Builder) -> Builder {
         let mut agent = agent.state_dir(&self.state_dir);
+        if self.dedup_store.is_some() {
+            agent = agent.with_dedup_store();
+        }
         if let Some(instance) = &self.instance {
             agent = agent.instance(instance);
         }

@@ -9,8 +9,9 @@ use axum::http::{
     Uri,
     uri::{Authority, Scheme},
 };
-use hyper_rustls::{HttpsConnectorBuilder, MaybeHttpsStream};
+use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::{client::legacy::connect::HttpConnector, rt::TokioIo};
+use rustls::{ClientConfig, crypto::aws_lc_rs};
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt, util::BoxCloneSyncService};
 
@@ -28,6 +29,8 @@ pub struct BaseUrl {
     authority: Authority,
     /// The base path, with no slash at its end. It may be empty.
     base: String,
+    /// Whether every request goes in HTTP/2, and not only gRPC.
+    pub is_http2: bool,
 }
 
 impl FromStr for BaseUrl {
@@ -36,7 +39,7 @@ impl FromStr for BaseUrl {
     fn from_str(text: &str) -> Result<Self, String> {
         let url = reqwest::Url::parse(text)
             .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
+            .filter(|url| matches!(url.scheme(), "http" | "https" | "h2c" | "h2"));
         let url = url.ok_or("the URL must be like http://HOST:PORT or https://HOST/PATH")?;
         if !url.username().is_empty()
             || url.password().is_some()
@@ -49,7 +52,7 @@ impl FromStr for BaseUrl {
             );
         }
         Ok(Self {
-            scheme: if url.scheme() == "https" {
+            scheme: if matches!(url.scheme(), "https" | "h2") {
                 Scheme::HTTPS
             } else {
                 Scheme::HTTP
@@ -59,8 +62,23 @@ impl FromStr for BaseUrl {
                 .parse()
                 .map_err(|_| "the URL's host is not valid")?,
             base: url.path().trim_end_matches('/').into(),
+            is_http2: url.scheme().starts_with("h2"),
         })
     }
+}
+
+/// In HTTP/2, a timeout ends only its own stream. If the upstream's host has vanished, every later
+/// call would use the same dead connection until the kernel gave up, after a quarter of an hour.
+#[cfg(target_os = "linux")]
+fn for_shared_connections(mut tcp: HttpConnector) -> HttpConnector {
+    tcp.set_tcp_user_timeout(Some(std::time::Duration::from_secs(20)));
+    tcp
+}
+
+/// Only Linux can limit how long data may go unacknowledged.
+#[cfg(not(target_os = "linux"))]
+fn for_shared_connections(tcp: HttpConnector) -> HttpConnector {
+    tcp
 }
 
 impl BaseUrl {
@@ -87,29 +105,45 @@ impl BaseUrl {
             .map_err(|_| refused())
     }
 
+    pub fn base_length(&self) -> usize {
+        self.base.len()
+    }
+
     pub fn is_https(&self) -> bool {
         self.scheme == Scheme::HTTPS
     }
 
-    /// Builds a connector. It loads the system's root certificates only for an https URL.
-    pub fn connector(&self) -> anyhow::Result<Connector> {
+    /// Builds the connectors for HTTP/1.1 and for HTTP/2. It loads the system's root certificates
+    /// only for an https URL.
+    pub fn connectors(&self) -> anyhow::Result<[Connector; 2]> {
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(KEEPALIVE_AFTER));
         tcp.set_keepalive_interval(Some(KEEPALIVE_INTERVAL));
-        if !self.is_https() {
-            return Ok(Connector::new(
-                tcp.map_response(MaybeHttpsStream::Http)
-                    .map_err(BoxError::from),
-            ));
-        }
         tcp.enforce_http(false);
-        let tls = HttpsConnectorBuilder::new()
-            .with_provider_and_platform_verifier(rustls::crypto::aws_lc_rs::default_provider())
-            .context("cannot load the root certificates")?;
-        Ok(Connector::new(
-            tls.https_only().enable_http1().wrap_connector(tcp),
-        ))
+        let shared_tcp = for_shared_connections(tcp.clone());
+        if !self.is_https() {
+            return Ok([tcp, shared_tcp].map(|tcp| {
+                Connector::new(
+                    tcp.map_response(MaybeHttpsStream::Http)
+                        .map_err(BoxError::from),
+                )
+            }));
+        }
+        let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .try_with_platform_verifier()
+            .context("cannot load the root certificates")?
+            .with_no_client_auth();
+        let tls = || {
+            HttpsConnectorBuilder::new()
+                .with_tls_config(config.clone())
+                .https_only()
+        };
+        Ok([
+            Connector::new(tls().enable_http1().wrap_connector(tcp)),
+            Connector::new(tls().enable_http2().wrap_connector(shared_tcp)),
+        ])
     }
 }
 

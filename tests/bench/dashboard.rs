@@ -20,7 +20,7 @@ pub const WATCH_TASKS: &str = "window.tasks = [];
     new PerformanceObserver(list => tasks.push(...list.getEntries().map(it => it.duration))).observe({ type: 'longtask' })";
 
 /// Until the whole answer has come, compressed as it is for a browser.
-async fn millis(fleet: &Fleet, path: &str) -> anyhow::Result<f64> {
+pub async fn millis(fleet: &Fleet, path: &str) -> anyhow::Result<f64> {
     let began = Instant::now();
     let answer = fleet
         .request(reqwest::Method::GET, path)
@@ -39,7 +39,7 @@ pub async fn signed_in(fleet: &Fleet) -> anyhow::Result<Chromium> {
             &json!({ "name": "bench", "role": "viewer", "password": PASSWORD }),
         )
         .await;
-    let tab = Chromium::start(None).await?;
+    let tab = Chromium::start(None, 16).await?;
     tab.client.goto(&format!("{}/livez", fleet.url)).await?;
     let sign_in = "fetch('/api/v1/sign-in', { method: 'POST', body: JSON.stringify(arguments[0]) }).then(() => arguments[1]())";
     tab.client

@@ -68,7 +68,7 @@ fn step(
             (Figure::Failed, 0.0005),
             (Figure::LatencySumMs, 40.0),
         ],
-        Subject::Dependency(_) => &[
+        Subject::Dependency(_) | Subject::Slice(_) => &[
             (Figure::Busy, 20.0),
             (Figure::Waited, 0.1),
             (Figure::LatencySumMs, 20.0),

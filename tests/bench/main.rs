@@ -1,13 +1,14 @@
 //! Fusebox beside its peers, in one run. `docs/performance.md` has the method and the figures.
 //!
-//! Name `calls`, `switch`, `sidecar`, `dashboard`, `rehearsal`, `delivery` or `size` to run only
-//! that part.
+//! Name `calls`, `switch`, `sidecar`, `dashboard`, `diagnosis`, `rehearsal`, `delivery` or `size`
+//! to run only that part.
 
 mod calls;
 #[path = "../browser/chromium.rs"]
 mod chromium;
 mod dashboard;
 mod delivery;
+mod diagnosis;
 mod fleet;
 #[path = "../rig/history.rs"]
 mod history;
@@ -30,6 +31,7 @@ fn main() -> anyhow::Result<()> {
         ("switch", switch::run),
         ("sidecar", sidecar::run),
         ("dashboard", dashboard::run),
+        ("diagnosis", diagnosis::run),
         ("rehearsal", rehearsal::run),
         ("delivery", delivery::run),
         ("size", dashboard::size),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
 use fusebox_agent::{Agent, Origin};
 use serde_json::json;
 use tempfile::TempDir;
@@ -40,10 +41,11 @@ impl Stage {
             held_port()?,
         );
         let db = json!({ "timeout": "1s", "idempotent": true, "retry": {}, "breaker": {}, "bulkhead": { "max_concurrent": 100 } });
+        let events = json!({ "timeout": "1s", "stream": true });
         let snapshot = json!({
             "format": 1, "environment": "production", "service": "bench", "issued_at": "2027-01-01T00:00:00Z",
             "revision": { "number": 1, "id": "r" },
-            "policy": { "version": 1, "document": { "service": "bench", "dependencies": { "db": db } } },
+            "policy": { "version": 1, "document": { "service": "bench", "dependencies": { "db": db, "events": events } } },
             "overrides": [{ "id": "a", "kind": "brownout", "target": "recommendations", "percent": 25 }],
         });
         let (bootstrap, server_url) = (
@@ -84,4 +86,13 @@ pub fn medians<const N: usize>(rounds: usize, contenders: [&dyn Fn() -> f64; N])
         figures.sort_by(f64::total_cmp);
         figures[figures.len() / 2]
     })
+}
+
+pub fn resident_kib(process: u32) -> anyhow::Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:"))
+        .context("no VmRSS")?;
+    Ok(line.trim_end_matches("kB").trim().parse()?)
 }

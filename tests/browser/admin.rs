@@ -1,9 +1,11 @@
-//! A new install, from its printed link to its first agent.
+//! The admin pages, the account page and the audit log.
 
-use fusebox_api::{Role, User};
+use axum::Router;
+use fusebox_api::{Role, Target, User};
+use serde_json::json;
 
 use super::tab::{Screen, Tab};
-use crate::rig::{Database, PASSWORD, Server, checkout_agent, until};
+use crate::rig::{Database, Mock, PASSWORD, Server, checkout_agent, until};
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
@@ -159,4 +161,84 @@ async fn a_page_that_cannot_be_downloaded_says_so_and_flips_still_work() {
     tab.script("window.fetch = window.realFetch", "").await;
     tab.press("Admin").await;
     tab.sees("main h1", "Users").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_link_opens_the_targets_of_its_environment_and_removing_one_says_which() {
+    let server = Server::start().await;
+    server
+        .admin
+        .post("/envs", json!({ "name": "staging" }))
+        .await
+        .ok();
+    let mock = Mock::start(Router::new().fallback(async || "other_total 1\n")).await;
+    let [kept, unwanted] = ["a", "b"].map(|path| format!("{}/{path}", mock.url));
+    for url in [&kept, &unwanted] {
+        let new = json!({ "service": "orders", "url": url });
+        server.admin.post("/envs/staging/targets", new).await.ok();
+    }
+    let tab = Tab::signed_in(Screen::Desk, &server, "admin", "/admin/targets").await;
+    let is_at = async |wanted: &str| {
+        let path = async || tab.script("return location.pathname", "").await;
+        until(path, |path| path == wanted).await;
+    };
+    tab.sees("main h1", "Scrape targets in production").await;
+    is_at("/admin/targets/production").await;
+
+    let link = format!("{}/admin/targets/staging", server.url);
+    tab.client.goto(&link).await.unwrap();
+    tab.sees("main h1", "Scrape targets in staging").await;
+    tab.sees("tbody", "No supported metrics were found.").await;
+    tab.press(&format!("Remove {unwanted}")).await;
+    tab.sees("dialog", &format!("Stop scraping {unwanted} for orders."))
+        .await;
+    tab.press("Remove target").await;
+    tab.sees_no("dialog").await;
+    let left = server.admin.list::<Target>("/envs/staging/targets").await;
+    assert_eq!(
+        Vec::from_iter(left.into_iter().map(|target| target.url)),
+        [kept]
+    );
+
+    for (label, page) in [("Alerts", "alerts"), ("Notices", "notices")] {
+        tab.press(label).await;
+        is_at(&format!("/admin/{page}/staging")).await;
+        tab.sees(".tabs [aria-current=page]", label).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn the_audit_log_finds_part_of_a_name_marks_tokens_and_names_actions() {
+    let server = Server::with_shop().await;
+    let tab = Tab::signed_in(Screen::Desk, &server, "viewer", "/audit?service=pricing").await;
+    let namesake = server.admin.as_token("viewer", "operator").await;
+    namesake.engage("new-orders", json!({})).await;
+
+    tab.fill("Service", "Check\n").await;
+    tab.sees("tbody", "engaged the kill switch new-orders")
+        .await;
+    tab.sees("tbody tr:first-child", "viewer (token)").await;
+    assert!(!tab.text("tbody").await.contains("pricing"));
+    tab.sees(".filters", "Service contains").await;
+
+    tab.choose("Action", "steps.back").await;
+    tab.sees(".filters option:checked", "Stepped release went back")
+        .await;
+    tab.sees("main", "No change matches").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_wrong_password_is_reported_under_the_label_of_its_field() {
+    let server = Server::start().await;
+    let tab = Tab::signed_in(Screen::Desk, &server, "viewer", "/account").await;
+    tab.fill("Current password", "not the password").await;
+    tab.fill("New password", PASSWORD).await;
+
+    tab.press("Change password").await;
+
+    tab.sees("form [role=alert]", "Current password").await;
+    assert!(!tab.text("form [role=alert]").await.contains(".."));
 }

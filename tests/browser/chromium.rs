@@ -55,7 +55,8 @@ async fn drive(folder: &Path) -> anyhow::Result<(Child, String)> {
 
 impl Chromium {
     /// On a desk's screen, or on a phone's of this width and height.
-    pub async fn start(phone: Option<(u32, u32)>) -> anyhow::Result<Self> {
+    /// `text_px` is the browser's setting for the size of text, which is usually 16.
+    pub async fn start(phone: Option<(u32, u32)>, text_px: u32) -> anyhow::Result<Self> {
         let profile = tempfile::tempdir()?;
         let (driver, port) = drive(profile.path()).await?;
         let mut arguments = vec![
@@ -68,7 +69,8 @@ impl Chromium {
         if std::os::unix::fs::MetadataExt::uid(&profile.path().metadata()?) == 0 {
             arguments.push("--no-sandbox");
         }
-        let mut options = json!({ "args": arguments });
+        let mut options =
+            json!({ "args": arguments, "prefs": { "webkit.webprefs.default_font_size": text_px } });
         if let Some((width, height)) = phone {
             options["mobileEmulation"] =
                 json!({ "deviceMetrics": { "width": width, "height": height, "touch": true } });

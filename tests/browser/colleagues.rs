@@ -73,6 +73,7 @@ async fn a_copy_shows_what_it_drops_of_a_change_that_awaits_approval() {
     .await;
 
     tab.choose("Copy to a draft in", "production").await;
+    tab.press("Copy").await;
 
     tab.sees(".choice", "version 2, which is not stable yet")
         .await;
@@ -150,4 +151,38 @@ async fn a_save_keeps_what_another_tab_typed_during_the_review() {
     tab.client.switch_to_window(second).await.unwrap();
     tab.sees("aside .diff", "2s → 3s").await;
     tab.sees_no(".choice").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn an_approver_reads_lint_and_changed_comments_and_the_author_is_not_offered_approve() {
+    let overrun = "inbound: { deadline: 1s }\n\
+                   dependencies: { a: { timeout: 800ms }, b: { timeout: 800ms } }\n";
+    let server = Server::with_policy(overrun).await;
+    set_approval(&server, true).await;
+    server.admin.add_user("ben", "editor").await;
+    let editor = format!("{CHECKOUT}/edit?view=yaml");
+    let tab = Tab::signed_in(Screen::Desk, &server, "editor", &editor).await;
+    let commented = format!("service: checkout\n# Agreed.\n{overrun}");
+    tab.fill("Policy as YAML", &commented).await;
+    tab.sees("aside .text-diff", "+# Agreed.").await;
+    tab.press("Review and save").await;
+    tab.sees("dialog .text-diff", "+# Agreed.").await;
+    tab.fill("Reason", "Explain it").await;
+    tab.press("Ask for approval").await;
+
+    tab.sees("[aria-label=Lint]", "deadline-overrun").await;
+    tab.sees("main", "another editor must approve it").await;
+    assert_eq!(tab.text(".steps button").await, "Withdraw");
+
+    tab.client.delete_all_cookies().await.unwrap();
+    tab.client.refresh().await.unwrap();
+    tab.sign_in("ben").await;
+    tab.sees(".text-diff", "+# Agreed.").await;
+    tab.sees("[aria-label=Lint]", "Not caused by this change.")
+        .await;
+    tab.press("Approve").await;
+    tab.sees("dialog", "Approve version 2").await;
+    tab.press("Approve").await;
+    tab.sees("main .heading", "Complete").await;
 }

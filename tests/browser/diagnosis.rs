@@ -60,7 +60,8 @@ async fn two_taps_relieve_a_failing_dependency_and_a_second_fault_gets_its_own_c
         "The card confirmed the relief after {:?}.",
         flipped.elapsed()
     );
-    tab.sees(".incident .applied", "3 of 3 applied").await;
+    tab.sees(".incident .applied", "3 of 3 agents applied it")
+        .await;
     tab.sees(".incident .relief", "/s → 0/s").await;
 
     set_fault("pricing", "failing").await;
@@ -77,7 +78,7 @@ async fn two_taps_relieve_a_failing_dependency_and_a_second_fault_gets_its_own_c
     tab.press("Try releasing in steps").await;
     tab.press("Release recommendations").await;
     tab.press("Done").await;
-    tab.sees(".incident", "Releasing in steps: watching 75%")
+    tab.sees(".incident", "Releasing in steps: 75% degraded")
         .await;
     tab.sees(".incident h2", "recommendations copes with the calls")
         .await;

@@ -1,5 +1,6 @@
 //! Editing a policy, rolling it out and going back.
 
+use fantoccini::{Locator, key::Key};
 use fusebox_api::{AuditEntry, Instance, Version};
 use reqwest::Method;
 use serde_json::json;
@@ -16,8 +17,8 @@ async fn editing(server: &Server, dependency: &str) -> Tab {
 
 async fn save(tab: &Tab, bake: &str) {
     tab.fill("Reason", "A test").await;
-    tab.fill("Bake", bake).await;
-    tab.fill("Least calls", "50").await;
+    tab.fill("Bake time", bake).await;
+    tab.fill("Minimum calls", "50").await;
     tab.press("Save and send").await;
 }
 
@@ -85,7 +86,8 @@ async fn a_timeout_below_normal_latency_is_warned_of_and_rolled_back_and_a_harml
     tab.press("Review and save").await;
     save(&tab, "10s").await;
     tab.sees("main .heading", "Complete").await;
-    tab.sees("main", "retry path exercised 0 times").await;
+    let untested = "[aria-label='Not tested by this rollout']";
+    tab.sees(untested, "retry path exercised 0 times").await;
     on(3).await;
 }
 
@@ -117,6 +119,8 @@ async fn a_draft_outlasts_a_reload_and_a_session_and_is_merged_with_a_concurrent
     tab.sees(".diff", "1s → 400ms").await;
     tab.client.delete_all_cookies().await.unwrap();
     tab.client.refresh().await.unwrap();
+    tab.sees("main", "your unsaved drafts and notes are kept")
+        .await;
     tab.sign_in("editor").await;
     tab.press("Review and save").await;
     tab.sees("dialog .diff", "1s → 400ms").await;
@@ -129,7 +133,12 @@ async fn a_draft_outlasts_a_reload_and_a_session_and_is_merged_with_a_concurrent
     tab.sees(".choice .diff", "not set → ana").await;
     tab.press("Merge into my draft").await;
     tab.press("Review and save").await;
-    tab.fill("Reason", "Merged").await;
+    tab.sees("dialog .diff", "1s → 400ms").await;
+    let typed = "return [...document.querySelectorAll('dialog input')].map(it => it.value)";
+    assert_eq!(
+        tab.script(typed, "").await,
+        json!(["A test", "1,25%,100%", "1d", "50", ""])
+    );
     tab.choose("Send it", "now").await;
     tab.press("Save and send").await;
 
@@ -164,7 +173,7 @@ async fn a_service_is_made_in_the_form_where_a_new_error_must_be_waived_and_is_c
     tab.sees(".waterfall", "3 × 500 + 50 + 100 = 1,650 ms")
         .await;
     tab.press("Review and save").await;
-    tab.sees(".toast", "Mend each new error").await;
+    tab.sees(".toast", "Fix each new error").await;
     tab.fill("Waive unsafe-retry", "<b>It only reads</b>").await;
     tab.sees(".findings", "Waived: <b>It only reads</b>").await;
     let save = async || {
@@ -175,7 +184,13 @@ async fn a_service_is_made_in_the_form_where_a_new_error_must_be_waived_and_is_c
     save().await;
 
     tab.press("Policy v1").await;
-    tab.choose("Copy to a draft in", "staging").await;
+    // The arrow keys choose an environment, and only the button leaves the page.
+    tab.choose("Copy to a draft in", "production").await;
+    let list = tab.client.find(Locator::Css(".copy-to select")).await;
+    list.unwrap().send_keys(&Key::Down).await.unwrap();
+    tab.press("Copy").await;
+    tab.sees("main .heading", "From version 1 of production")
+        .await;
     tab.sees(".diff", "dependencies.db.timeout").await;
     save().await;
     tab.sees("main", "Policy v1").await;
@@ -235,9 +250,124 @@ async fn a_change_is_approved_paused_promoted_compared_and_rolled_back() {
     )
     .await;
     tab.press("Return to v1").await;
+    tab.sees("dialog .diff", "2s → 1s").await;
     tab.press("It does harm").await;
     tab.press("Roll back").await;
     tab.sees("dialog", "Applied on 2 of 2 agents").await;
     tab.press("Done").await;
     tab.sees(".versions", "Rolled back").await;
+}
+
+/// Whether the element that matches `selector` is on the screen, with nothing in front of it.
+async fn is_in_sight(tab: &Tab, selector: &str) -> bool {
+    let script = "
+        const it = document.querySelector(arguments[0]), box = it?.getBoundingClientRect();
+        return !!it && it.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2))";
+    tab.script(script, selector).await == true
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_long_save_dialog_counts_its_changes_and_shows_its_errors_by_label() {
+    let server = Server::with_policy(STABLE).await;
+    let path = format!("{CHECKOUT}/edit?view=yaml");
+    let tab = Tab::signed_in(Screen::Desk, &server, "editor", &path).await;
+    let draft = "service: checkout\ninbound: { deadline: 1s }\ndependencies: \
+                 { a: { timeout: 800ms, breaker: {} }, b: { timeout: 800ms, breaker: {} } }";
+    tab.fill("Policy as YAML", draft).await;
+    tab.press("Review and save").await;
+    tab.sees("dialog", "lint finding").await;
+
+    let listed = "return document.querySelectorAll('dialog .diff li').length";
+    let changes = tab.script(listed, "").await;
+    tab.sees("dialog", &format!("{changes} changed settings"))
+        .await;
+    tab.press(&format!("Show all {changes} changes")).await;
+    let is_whole = "const list = document.querySelector('dialog .diff');
+        return list.scrollHeight == list.clientHeight";
+    until(async || tab.script(is_whole, "").await, |is| *is == true).await;
+
+    let error = "dialog [role=alert]";
+    tab.press("Save and send").await;
+    tab.sees(error, "Reason").await;
+    assert!(is_in_sight(&tab, error).await);
+    save(&tab, "5").await;
+    tab.sees(error, "Bake time").await;
+    assert!(is_in_sight(&tab, error).await);
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn removals_are_undone_with_their_comments_and_later_edits_stay() {
+    let server = Server::with_policy(STABLE).await;
+    let tab = editing(&server, "db").await;
+    tab.press("Remove breaker").await;
+    tab.press("Remove db").await;
+    let focused = "return document.activeElement.ariaLabel";
+    until(
+        async || tab.script(focused, "").await,
+        |label| label == "Undo removing db",
+    )
+    .await;
+    tab.fill("Owner", "ana").await;
+
+    tab.press("Undo removing db").await;
+    tab.press("Undo removing the breaker").await;
+
+    tab.sees_no(".undo").await;
+    tab.press("YAML").await;
+    let draft = async || {
+        tab.script("return document.querySelector('textarea')?.value", "")
+            .await
+    };
+    let expected = format!("service: checkout\n{STABLE}owner: ana\n");
+    until(draft, |text| *text == expected).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn on_a_phone_a_tapped_version_shows_its_diff_and_a_rollback_needs_none() {
+    let server = Server::with_policy(STABLE).await;
+    for seconds in 2..=9 {
+        server
+            .push(&STABLE.replace("1s", &format!("{seconds}s")))
+            .await;
+    }
+    let path = format!("{CHECKOUT}/policy");
+    let tab = Tab::signed_in(Screen::Phone, &server, "editor", &path).await;
+
+    tab.press("v8").await;
+
+    let diff = "[aria-label=Difference] .diff";
+    tab.sees(diff, "7s → 8s").await;
+    assert!(is_in_sight(&tab, diff).await);
+
+    let lose_diffs = "const fetched = fetch;
+        window.fetch = request => request.url.includes('/diff') ? Promise.reject(new TypeError()) : fetched(request)";
+    tab.script(lose_diffs, "").await;
+    tab.press("Return to v8").await;
+    tab.sees("dialog", "The changes could not be loaded").await;
+    tab.press("It does harm").await;
+    tab.press("Roll back").await;
+    tab.sees("dialog", "went from version 9 to version 8").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_route_is_added_in_the_form_and_its_bad_pattern_is_explained() {
+    let server = Server::with_policy(STABLE).await;
+    let tab = editing(&server, "db").await;
+
+    tab.press("Add route").await;
+    tab.fill("Name", "charge").await;
+    tab.fill("Match", "charge").await;
+    tab.sees(".inputs", "is not a pattern").await;
+    tab.fill("Match", "POST /charge/*").await;
+    tab.sees("h2", "Route charge of db").await;
+    tab.press("Review and save").await;
+    tab.sees("dialog .diff", "POST /charge/*").await;
+    save(&tab, "1m").await;
+    tab.sees_no("dialog").await;
+
+    assert!(text(&server, CHECKOUT, 2).await.contains("name: charge"));
 }

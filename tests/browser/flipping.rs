@@ -57,7 +57,7 @@ async fn degrading_recommendations_stops_its_calls_and_releasing_it_brings_them_
     tab.press("Degrade recommendations").await;
 
     tab.sees("dialog", "Applied on 3 of 3 agents").await;
-    tab.sees("dialog", "(100%) took the degraded path").await;
+    tab.sees("dialog", "(100%) skipped the feature").await;
     assert_eq!(calls_to_recommendations(&demo).await, 0);
     tab.press("Done").await;
     tab.sees(".pinned", "The model is slow").await;
@@ -90,7 +90,7 @@ async fn on_a_phone_three_taps_flip_it_and_double_taps_undo_nothing() {
     tab.tap(tab.spot("Dependency is slow").await, 2).await;
     let confirm = tab.spot("Degrade recommendations").await;
     tab.tap(confirm, 2).await;
-    tab.sees(".pinned", "3 of 3 applied").await;
+    tab.sees(".switch .held", "3 of 3 agents applied it").await;
     // A second tap that comes late lands on Done.
     tab.tap(confirm, 1).await;
 
@@ -112,7 +112,7 @@ async fn an_override_is_changed_extended_and_held_and_a_conflict_keeps_what_was_
         .engaged
         .unwrap();
     let tab = Tab::signed_in(Screen::Desk, &server, "operator", "/audit").await;
-    let change = "Change night's override on recommendations of checkout";
+    let change = "Change night (token)'s override on recommendations of checkout";
 
     tab.press(change).await;
     tab.fill("Share", "250").await;
@@ -196,24 +196,13 @@ async fn the_receipt_names_a_silent_agent_which_can_then_be_retired() {
 async fn the_demos_link_signs_in_and_its_panel_breaks_and_heals_a_service() {
     let demo = Server::demo().await;
     let tab = Tab::open(Screen::Desk, &demo.link).await;
-    let row = async || {
-        tab.text(".shop tbody tr")
-            .await
-            .lines()
-            .find(|row| row.starts_with("payments"))
-            .map(str::to_owned)
-    };
+    let failed = async || tab.text(".shop tr:last-child [data-label=Failed]").await;
 
     tab.press("Failing payments").await;
-    until(row, |row| {
-        row.as_ref().is_some_and(|row| row.contains("\t100%"))
-    })
-    .await;
+    tab.sees(".shop tr:last-child th", "payments").await;
+    until(failed, |failed| failed == "100%").await;
     tab.press("Healthy payments").await;
-    until(row, |row| {
-        row.as_ref().is_some_and(|row| row.contains("\t0%"))
-    })
-    .await;
+    until(failed, |failed| failed == "0%").await;
 }
 
 #[tokio::test]
@@ -270,12 +259,12 @@ async fn a_breaker_is_forced_retries_are_stopped_and_a_priority_is_shed() {
     tab.press("Done").await;
     tab.press("Status").await;
     engage(
-        "Shed from p1",
+        "Refuse p1 to p3",
         "Refuse requests of priorities p1 to p3",
-        "Shed priorities p1 to p3",
-        "(100%) were shed",
+        "Refuse priorities p1 to p3",
+        "(100%) were refused",
     )
     .await;
     tab.press("Undo").await;
-    tab.sees("dialog", "(0%) were shed").await;
+    tab.sees("dialog", "(0%) were refused").await;
 }

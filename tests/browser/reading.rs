@@ -86,7 +86,7 @@ async fn a_viewer_is_told_why_a_button_does_nothing_and_a_slip_gets_the_nearest_
     tab.fill("Service, environment or page", "check\n").await;
     tab.press("Degrade recommendations").await;
 
-    tab.sees(".toast", "This takes the operator role").await;
+    tab.sees(".toast", "This needs the operator role").await;
     tab.sees_no("dialog").await;
 }
 
@@ -118,6 +118,16 @@ async fn the_worst_service_comes_first_but_rows_hold_still_under_the_focus() {
 #[tokio::test]
 #[ignore = "needs Chromium"]
 async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
+    check_widths(Screen::Phone).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn no_page_scrolls_sideways_on_a_phone_with_large_text() {
+    check_widths(Screen::LargeTextPhone).await;
+}
+
+async fn check_widths(screen: Screen) {
     let server = Server::with_shop().await;
     let long = "w".repeat(128);
     server
@@ -152,17 +162,33 @@ async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
             .status,
         0
     );
-    let tab = Tab::signed_in(Screen::Phone, &server, "admin", "/").await;
+    let tab = Tab::signed_in(screen, &server, "admin", "/").await;
+    let text_size = "return getComputedStyle(document.body).fontSize";
+    let expected = if screen == Screen::Phone {
+        "14px"
+    } else {
+        "28px"
+    };
+    assert_eq!(tab.script(text_size, "").await, expected);
 
+    // The script returns the classes of whatever sticks out, or nothing if the page fits.
+    let overflow = "
+        if (document.documentElement.scrollWidth == 390) return null;
+        const wide = [...document.querySelectorAll('body *')].filter(it => it.getBoundingClientRect().right > 390);
+        return wide.slice(0, 4).map(it => `${it.parentElement.className} > ${it.tagName}.${it.className}`).join(', ')";
+    let mut too_wide = Vec::new();
     for path in [
         "/envs/production",
         CHECKOUT,
         &format!("{service}?tab=dependencies"),
         &format!("{service}?tab=charts"),
+        &format!("{CHECKOUT}?tab=slos"),
+        &format!("{CHECKOUT}?tab=instances"),
         &format!("{service}/edit?section=dependencies/{long}"),
         &format!("{service}/edit?view=yaml"),
         &format!("{service}/policy"),
         &format!("{service}/rollouts/2"),
+        "/envs/production/switches",
         "/envs/production/map",
         "/envs/production/handoff",
         "/envs/production/bulk?tier=3",
@@ -181,13 +207,11 @@ async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
             .unwrap();
         tab.sees(".pinned", "KILLED").await;
         tab.sees_no(".loading").await;
-        assert_eq!(
-            tab.script("return document.documentElement.scrollWidth", "")
-                .await,
-            390,
-            "{path}"
-        );
+        if let Some(culprits) = tab.script(overflow, "").await.as_str() {
+            too_wide.push(format!("{}: {culprits}", path.replace(&long, "w")));
+        }
     }
+    assert!(too_wide.is_empty(), "{too_wide:#?}");
 }
 
 #[tokio::test]

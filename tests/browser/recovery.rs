@@ -24,7 +24,7 @@ async fn after_a_restore_the_page_shows_the_difference_and_offers_to_adopt_the_k
             .status,
         0
     );
-    tab.sees(".pinned", "Show all 2 overrides").await;
+    tab.sees(".pinned", "Show 2 overrides").await;
     tab.sees(".pinned", doubt).await;
     tab.press("checkout").await;
     tab.sees(".conflict", "KILLED").await;
@@ -41,7 +41,8 @@ async fn after_a_restore_the_page_shows_the_difference_and_offers_to_adopt_the_k
     tab.press("Adopt theirs").await;
     tab.press("Adopt what the agents hold").await;
 
-    tab.sees(".pinned", "1 of 1 applied").await;
     tab.sees_no(".conflict").await;
+    tab.press("Show 2 overrides").await;
+    tab.sees(".pinned .list", "1 of 1 agent applied it").await;
     assert!(tab.text(".pinned").await.contains("new-orders") && scene.allows() == [false, true]);
 }

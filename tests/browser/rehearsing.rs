@@ -51,13 +51,16 @@ async fn pasted_settings_are_imported_and_rehearsed_with_the_result_that_the_com
     );
 
     tab.press("Rehearse").await;
-    tab.sees(".verdict", "recovers never instead of in ").await;
+    tab.sees(".verdict", "never recovers instead of recovering in ")
+        .await;
     tab.sees(".charts", "Live, checkout → db").await;
-    tab.fill("seed", "many\n").await;
-    tab.sees(".found", "seed: \"many\" will not do").await;
-    tab.fill("seed", "77\n").await;
+    tab.fill("Random seed", "many\n").await;
+    tab.sees(".found", "Random seed: \"many\" will not do")
+        .await;
+    tab.fill("Random seed", "77\n").await;
     tab.press("Traffic spike").await;
-    tab.sees(".found[aria-busy=false]", "3× as many come").await;
+    tab.sees(".found[aria-busy=false]", "3× as many requests arrive")
+        .await;
 
     let file = server.database.folder.path().join("draft.yaml");
     std::fs::write(&file, draft).unwrap();
@@ -83,4 +86,42 @@ async fn pasted_settings_are_imported_and_rehearsed_with_the_result_that_the_com
         native,
         serde_json::from_str(whole.as_str().unwrap()).unwrap()
     );
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_comparison_shows_its_progress_and_then_a_verdict_for_each_changed_dependency() {
+    let live = "dependencies: { db: { timeout: 1s }, tips: { timeout: 1s, required: false } }";
+    let draft = "service: checkout\ndependencies: { db: { timeout: 2s }, tips: { timeout: 1s } }";
+    let server = Server::with_policy(live).await;
+    let path = format!("{CHECKOUT}/edit?view=yaml&scenario=errors-100");
+    let tab = Tab::signed_in(Screen::Desk, &server, "editor", &path).await;
+    tab.fill("Policy as YAML", draft).await;
+    let record_statuses = "window.statuses = new Set();
+        new MutationObserver(() => statuses.add(document.querySelector('.found .status')?.textContent))
+            .observe(document.body, { subtree: true, childList: true, characterData: true })";
+    tab.script(record_statuses, "").await;
+
+    tab.press("Rehearse").await;
+
+    tab.sees(".found .status", "20 simulations took ").await;
+    assert_eq!(
+        tab.text(".verdict").await,
+        "Worse: when tips fails 100% of requests, useful answers are 0% instead of 100%."
+    );
+    tab.sees(".outages", "No clear difference: when db fails")
+        .await;
+    tab.sees(".compared", "Useful answers during the outage\t100%")
+        .await;
+    // The page was drawn while the simulations ran, so they did not block it.
+    let steps =
+        "return [...statuses].filter(text => text?.startsWith('Running simulation')).length";
+    assert!(tab.script(steps, "").await.as_u64().unwrap() > 2);
+
+    tab.choose("Target", "db").await;
+    tab.sees(".verdict", "No clear difference: when db fails")
+        .await;
+    tab.sees(".found .status", "10 simulations took ").await;
+    tab.fill("Client timeout", "soon\n").await;
+    tab.sees(".found [role=alert]", "Client timeout: ").await;
 }

@@ -38,6 +38,9 @@ async fn the_table_the_chart_the_map_the_card_and_the_api_give_the_same_shares()
         tab.sees(".calls [data-label=Failed]", "10%").await;
         assert_eq!(tab.text(".calls [data-label=Failed]").await, "10%");
         assert_eq!(tab.text(".calls [data-label=Rejected]").await, "80%");
+        tab.press("80%").await;
+        tab.sees(".toast", "The share of attempts that were not sent")
+            .await;
         tab.press("Charts").await;
         tab.sees("figcaption", "10% failed, 80% rejected").await;
         tab.press("Map").await;

@@ -71,10 +71,17 @@ async fn an_alert_is_followed_relieved_released_in_steps_and_handed_over() {
         alert.text.contains("because recommendations is "),
         "{alert:?}"
     );
+    assert!(
+        alert.link.ends_with("?incident=at%2Frecommendations"),
+        "{alert:?}"
+    );
     tab.sees(".incident", "Product suggestions on the basket page.")
         .await;
-    tab.sees("[aria-label=recommendations]", "It has never been used.")
-        .await;
+    tab.sees(
+        "[aria-label=recommendations]",
+        "This switch has never been used.",
+    )
+    .await;
     tab.press("Degrade recommendations").await;
     tab.sees("dialog [aria-pressed=true]", "100%").await;
     tab.press("Degrade recommendations").await;
@@ -90,13 +97,23 @@ async fn an_alert_is_followed_relieved_released_in_steps_and_handed_over() {
     fault("none").await;
     tab.press("Release operator's override on recommendations of checkout")
         .await;
-    tab.fill("Now, or in steps of", "15s").await;
+    tab.fill("Release now, or in steps that each last", "15s")
+        .await;
     tab.press("Release recommendations").await;
     tab.press("Done").await;
-    for share in ["at 75%", "at 50%", "at 25%", "at 0%"] {
-        let words = async || tab.text(".stepping").await.replace("watching", "at");
-        until(words, |words| words.contains(share)).await;
+    for step in [
+        "75% degraded",
+        "50% degraded",
+        "25% degraded",
+        "fully released",
+    ] {
+        tab.sees(".stepping", step).await;
     }
+    tab.sees(
+        ".pinned",
+        "is released, but comes back if the trouble returns.",
+    )
+    .await;
     tab.sees("main", "finished releasing recommendations in steps")
         .await;
 
@@ -111,8 +128,8 @@ async fn an_alert_is_followed_relieved_released_in_steps_and_handed_over() {
     for words in [
         "new-orders is KILLED",
         "The paging alert of SLO latency",
-        "Breakers for recommendations opened",
-        "stepped recommendations down to 25%",
+        "The breaker for recommendations opened",
+        "stepped the brownout recommendations down to 25%",
     ] {
         next.sees("main", words).await;
     }
@@ -123,7 +140,7 @@ async fn an_alert_is_followed_relieved_released_in_steps_and_handed_over() {
     assert!(
         read_and_accept(&next)
             .await
-            .contains("demo-cli added a note.")
+            .contains("demo-cli (token) added a note.")
     );
     next.sees("main", "editor released it.").await;
     next.sees(".typed", "Watch <b>the model</b>").await;

@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use fantoccini::{
     Client,
-    actions::{InputSource, MOUSE_BUTTON_LEFT, PointerAction, TouchActions},
+    actions::{InputSource, KeyAction, KeyActions, MOUSE_BUTTON_LEFT, PointerAction, TouchActions},
     elements::Element,
     error::CmdError,
+    key::Key,
 };
 use serde_json::Value;
 
@@ -15,26 +16,37 @@ use crate::rig::{PASSWORD, PATIENCE, Server, until};
 
 /// Under this key, WebDriver gives the id of an element that a script returns.
 const ELEMENT_KEY: &str = "element-6066-11e4-a52e-4f735466cecf";
+const MAX_TAB_STOPS: usize = 150;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Screen {
     Desk,
     Phone,
+    /// A phone whose text is set to 200%.
+    LargeTextPhone,
+    /// A desk's screen whose text is set to 200%. Every control is reached with the Tab key.
+    LargeTextKeyboard,
 }
 
 pub struct Tab {
     pub client: Client,
+    screen: Screen,
     _chromium: Chromium,
 }
 
 impl Tab {
     pub async fn open(screen: Screen, url: &str) -> Self {
-        let chromium = Chromium::start((screen == Screen::Phone).then_some((390, 750)))
-            .await
-            .unwrap();
+        let (phone, text_px) = match screen {
+            Screen::Desk => (None, 16),
+            Screen::Phone => (Some((390, 750)), 16),
+            Screen::LargeTextPhone => (Some((390, 750)), 32),
+            Screen::LargeTextKeyboard => (None, 32),
+        };
+        let chromium = Chromium::start(phone, text_px).await.unwrap();
         chromium.client.goto(url).await.unwrap();
         Self {
             client: chromium.client.clone(),
+            screen,
             _chromium: chromium,
         }
     }
@@ -152,7 +164,41 @@ impl Tab {
         )
     }
 
+    async fn type_keys(&self, text: &str) {
+        let mut keys = KeyActions::new("keyboard".into());
+        for value in text.chars() {
+            keys = keys
+                .then(KeyAction::Down { value })
+                .then(KeyAction::Up { value });
+        }
+        self.client.perform_actions(keys).await.unwrap();
+    }
+
+    /// Presses the Tab key until a control at `path` has the focus, and checks that it is in sight.
+    async fn tab_to(&self, path: &str) {
+        let script = "
+            const focused = document.activeElement;
+            const found = document.evaluate(arguments[0], document, null, 7);
+            const all = Array.from({ length: found.snapshotLength }, (_, index) => found.snapshotItem(index));
+            if (!all.includes(focused)) return null;
+            const box = focused.getClientRects()[0];
+            const y = Math.max(0, box.y) + Math.min(box.height / 2, 20);
+            return focused.contains(document.elementFromPoint(box.x + Math.min(box.width / 2, 20), y))";
+        self.find(path).await;
+        for _ in 0..MAX_TAB_STOPS {
+            if let Some(is_in_sight) = self.script(script, path).await.as_bool() {
+                return assert!(is_in_sight, "{path} has the focus, but is out of sight");
+            }
+            self.type_keys(&Key::Tab).await;
+        }
+        panic!("the Tab key does not reach {path}");
+    }
+
     pub async fn press(&self, label: &str) {
+        if self.screen == Screen::LargeTextKeyboard {
+            self.tab_to(&Self::control(label)).await;
+            return self.type_keys(&Key::Enter).await;
+        }
         self.with(&Self::control(label), async |element| element.click().await)
             .await;
     }
@@ -161,6 +207,9 @@ impl Tab {
         let path = format!(
             "//*[self::input or self::textarea][@aria-label=\"{label}\" or ../span=\"{label}\"]"
         );
+        if self.screen == Screen::LargeTextKeyboard {
+            self.tab_to(&path).await;
+        }
         self.with(&path, async |field| {
             field.send_keys(&format!("\u{e009}a\u{e000}{text}")).await
         })
@@ -169,6 +218,17 @@ impl Tab {
 
     pub async fn choose(&self, label: &str, value: &str) {
         let path = format!("//select[../span=\"{label}\"]");
+        if self.screen == Screen::LargeTextKeyboard {
+            self.tab_to(&path).await;
+            self.type_keys(&Key::Home).await;
+            for _ in 0..MAX_TAB_STOPS {
+                if self.script("return document.activeElement.value", "").await == value {
+                    return;
+                }
+                self.type_keys(&Key::Down).await;
+            }
+            panic!("the arrow keys do not reach {value} in {label}");
+        }
         self.with(&path, async |field| field.select_by_value(value).await)
             .await;
     }

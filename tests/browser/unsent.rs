@@ -74,6 +74,7 @@ async fn they_wait_for_their_author_after_a_session_ends_and_signing_out_erases_
     .await;
     tab.press("Sign out").await;
     tab.sees("main h1", "Sign in").await;
+    assert!(!tab.text("main").await.contains("are kept"));
     assert_eq!(
         tab.script(
             "return JSON.stringify(localStorage).includes(arguments[0])",
@@ -129,4 +130,25 @@ async fn those_that_release_0_1_kept_open_whole_for_whoever_claims_them() {
     }
 
     assert_eq!(shows_secret(&tab, &server).await, [true, true]);
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn the_overview_leads_only_its_author_back_to_the_draft_of_a_new_service() {
+    let server = Server::with_policy(POLICY).await;
+    server.admin.add_user("next", "editor").await;
+    let new_service = "/envs/production/services/basket/edit?view=yaml";
+    let tab = Tab::signed_in(Screen::Desk, &server, "editor", new_service).await;
+    tab.fill("Policy as YAML", SECRET).await;
+
+    visit(&tab, &server, "/").await;
+    tab.sees(".drafts", "basket").await;
+    tab.press("basket").await;
+    tab.press("YAML").await;
+    assert_eq!(typed(&tab).await, SECRET);
+
+    visit(&tab, &server, "/").await;
+    end_session(&tab).await;
+    tab.sign_in("next").await;
+    tab.sees_no(".drafts").await;
 }

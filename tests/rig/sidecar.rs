@@ -2,7 +2,7 @@
 
 use tokio::process::Command;
 
-use super::{Answer, Api, Server, fusebox, server::Process};
+use super::{Answer, Api, Server, fusebox, server::Process, until};
 
 pub struct Sidecar {
     process: Process,
@@ -10,6 +10,8 @@ pub struct Sidecar {
     pub api: Api,
     /// Its `--inbound` address.
     pub front: Option<Api>,
+    /// Its `--outbound` addresses, as `HOST:PORT`.
+    pub outbound: Vec<String>,
 }
 
 impl Sidecar {
@@ -20,15 +22,10 @@ impl Sidecar {
             .env("FUSEBOX_URL", &server.url)
             .env("FUSEBOX_TOKEN", token)
             .current_dir(server.database.folder.path());
-        command.args([
-            "sidecar",
-            "--service",
-            "checkout",
-            "--instance",
-            "side",
-            "--state-dir",
-            "state",
-        ]);
+        command.args(["sidecar", "--service", "checkout", "--state-dir", "state"]);
+        if !flags.contains("--instance") {
+            command.args(["--instance", "side"]);
+        }
         command.args(flags.split_whitespace());
         command
     }
@@ -38,18 +35,27 @@ impl Sidecar {
             .as_std()
             .get_args()
             .any(|argument| argument == "--inbound");
+        let arguments = command.as_std().get_args();
+        let outbound_count = arguments
+            .filter(|argument| *argument == "--outbound")
+            .count();
         let mut process = Process::spawn(command);
         let front = if fronts {
             Some(Api::new(&process.printed("are taken on").await))
         } else {
             None
         };
+        let mut outbound = Vec::new();
+        for _ in 0..outbound_count {
+            outbound.push(process.printed("are accepted on http://").await);
+        }
         let url = process.printed("listening on").await;
         Self {
             process,
             api: Api::new(&url),
             url,
             front,
+            outbound,
         }
     }
 
@@ -63,6 +69,58 @@ impl Sidecar {
         .await;
         server.admin.await_current_agents(1).await;
         sidecar
+    }
+
+    /// Like `start`, but for one of several sidecars, or one with a command that the test changes.
+    pub async fn start_as(
+        server: &Server,
+        instance: &str,
+        flags: &str,
+        change: impl FnOnce(&mut Command),
+    ) -> Self {
+        let new =
+            serde_json::json!({ "name": instance, "role": "agent", "environment": "production" });
+        let flags = format!("--instance {instance} {flags}");
+        let mut command = Self::command(server, &server.admin.token(new).await, &flags);
+        change(&mut command);
+        let sidecar = Self::spawn(&mut command).await;
+        until(
+            async || sidecar.get("/readyz").await.status,
+            |status| *status == 200,
+        )
+        .await;
+        sidecar
+    }
+
+    /// Returns its `--inbound` URL.
+    pub fn front_url(&self) -> String {
+        let request = self
+            .front
+            .as_ref()
+            .unwrap()
+            .request(reqwest::Method::GET, "/");
+        request
+            .build()
+            .unwrap()
+            .url()
+            .origin()
+            .ascii_serialization()
+    }
+
+    /// Returns the value of one series of its own metrics, such as `agent_ready`, or 0 if there is
+    /// none.
+    pub async fn metric(&self, series: &str) -> f64 {
+        let text = self.get("/metrics").await.read::<String>();
+        let prefix = format!("fusebox_{series} ");
+        let value = text.lines().find_map(|line| line.strip_prefix(&prefix));
+        value.map_or(0.0, |value| value.parse().unwrap())
+    }
+
+    /// Returns one of the counters of its calls to a dependency.
+    pub async fn count(&self, dependency: &str, event: &str) -> u64 {
+        let labels = format!("dependency=\"{dependency}\",event=\"{event}\"");
+        self.metric(&format!("agent_dependency_events_total{{{labels}}}"))
+            .await as u64
     }
 
     /// Like `start`, but under a limit on open files, which is written as `SOFT:HARD`.
@@ -98,6 +156,10 @@ impl Sidecar {
             &format!("/ofrep/v1/evaluate/flags/{switch}"),
         ))
         .await
+    }
+
+    pub async fn post(&self, path: &str, body: serde_json::Value) -> Answer {
+        Answer::to(self.api.request(reqwest::Method::POST, path).json(&body)).await
     }
 
     pub async fn get(&self, path: &str) -> Answer {

@@ -43,6 +43,14 @@ impl Wire {
         text
     }
 
+    /// Reads until the connection closes.
+    pub async fn rest(&mut self) -> String {
+        let mut text = String::new();
+        let read = self.0.read_to_string(&mut text);
+        timeout(PATIENCE, read).await.unwrap().unwrap();
+        text
+    }
+
     /// The next message's first line and headers. It is empty if the connection has closed.
     pub async fn head(&mut self) -> String {
         self.read_through("\r\n\r\n").await

@@ -52,6 +52,45 @@ async fn a_change_waits_for_a_second_person_and_an_edit_voids_what_they_read() {
 }
 
 #[tokio::test]
+async fn a_review_shows_changed_comments_and_lint_and_tells_the_author_apart() {
+    let server = Server::with_policy(STABLE).await;
+    server
+        .admin
+        .send(
+            Method::PATCH,
+            "/envs/production",
+            json!({ "needs_approval": true }),
+        )
+        .await
+        .ok();
+    let ben = editor(&server, "ben").await;
+    let review = async |api: &Api, version: u64| -> Review {
+        let path = format!("{CHECKOUT}/rollouts/{version}/review");
+        api.get(&path).await.read()
+    };
+    begin(&server.admin, &format!("# Agreed with Ben.\n{STABLE}")).await;
+
+    let seen = review(&ben, 2).await;
+    assert!(
+        seen.text_diff.contains("\n+# Agreed with Ben.\n"),
+        "{seen:?}"
+    );
+    assert!(!seen.is_own_change && review(&server.admin, 2).await.is_own_change);
+    for command in ["rollout review checkout", "policy diff checkout 1 2"] {
+        let ran = server.cli(command).await;
+        assert!(ran.out.contains("+# Agreed with Ben."), "{ran:?}");
+    }
+
+    let overrun = "inbound: { deadline: 1s }\n\
+                   dependencies: { a: { timeout: 800ms }, b: { timeout: 800ms } }\n";
+    let applied = begin(&server.admin, overrun).await;
+    assert_eq!(review(&ben, 3).await.findings, Some(applied.findings));
+    let ran = server.cli("rollout review checkout 3").await;
+    assert!(ran.out.contains("warning[deadline-overrun]"), "{ran:?}");
+    assert_eq!(review(&ben, 2).await.findings, None);
+}
+
+#[tokio::test]
 async fn a_new_service_that_awaits_approval_has_no_policy_even_after_a_restart() {
     let mut server = Server::start().await;
     server

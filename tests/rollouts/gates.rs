@@ -17,9 +17,8 @@ async fn a_rate_limit_that_rejects_nearly_everything_is_rolled_back_though_nothi
 
     assert!(
         ran.status == 1
-            && ran
-                .out
-                .contains("A gate found harm. inbound: requests shed"),
+            && ran.out.contains("A gate found harm. On the canaries, ")
+            && ran.out.contains("requests were shed, against 0% of"),
         "{ran:?}"
     );
     let ended = rollout(&server, 2).await;
@@ -112,7 +111,8 @@ async fn the_gates_roll_back_a_harmful_candidate_that_an_override_has_paused() {
     assert!(
         ended
             .why
-            .starts_with("A gate found harm while it was paused. inbound: requests shed"),
+            .starts_with("A gate found harm while it was paused. On the canaries, ")
+            && ended.why.contains("requests were shed"),
         "{ended:?}"
     );
     assert_eq!(

@@ -8,7 +8,7 @@ mod stages;
 use std::collections::BTreeMap;
 
 use fusebox_api::{
-    Applied, Effective, Instance, InstanceState, Measure, Observed, RolledBack, Rollout,
+    Applied, Effective, Instance, InstanceState, Measure, Observed, Review, RolledBack, Rollout,
     RolloutState::*, Verdict, VersionStatus, VersionSummary,
 };
 use reqwest::Method;

@@ -68,6 +68,9 @@ impl ControlPlaneClient {
             boot,
         };
         let state = Arc::new(AgentState::new(identity, defaults));
+        if settings.has_dedup_store {
+            state.accept_idempotency();
+        }
 
         let disk_cache = settings.state_dir.map(|folder| {
             Arc::new(DiskCache::open(

@@ -18,6 +18,7 @@ pub struct Settings {
     pub emergency: Option<PathBuf>,
     /// The position of each switch until the agent has a snapshot.
     pub defaults: Vec<(String, ControlState)>,
+    pub has_dedup_store: bool,
 }
 
 /// Why an agent could not start. An absent server or a damaged file is never the reason.
@@ -45,6 +46,7 @@ impl Settings {
             bootstrap: variable("FUSEBOX_BOOTSTRAP").map(Into::into),
             emergency: variable("FUSEBOX_EMERGENCY").map(Into::into),
             defaults: Vec::new(),
+            has_dedup_store: false,
         }
     }
 

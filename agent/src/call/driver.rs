@@ -7,23 +7,21 @@
 use std::{
     future::poll_fn,
     pin::{Pin, pin},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::Arc,
     task::{Context, Poll, Waker},
     time::Duration,
 };
 
 use fusebox_engine::{
-    CallOptions, DependencyState, Execution, FailureCause, Host, Leg, Step, Tick,
+    CallOptions, DependencyState, Execution, FailureCause, Host, Leg, Outcome, Step, Tick,
 };
-use fusebox_shared::protocol::BreakerState;
-use tracing::{Instrument, Level, Span, field::Empty, level_filters::LevelFilter};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tracing::{Instrument, Span};
 
 use super::{
     Answer, Attempt, CallError, Cause, Class, Degraded, Dependency, Rejection, fallback::Source,
-    guard::AttemptGuard,
+    guard::AttemptGuard, spans::CallSpans,
 };
 use crate::scope::{self, Deadline};
 
@@ -33,16 +31,26 @@ pub struct CallDriver<'a> {
     dependency: &'a Dependency,
     /// Changes have no effect once the call has begun.
     pub options: CallOptions,
-    /// For a body that is sent as it arrives, this says whether the request is waiting for more of
-    /// it.
-    pub waits_for_caller: Option<Arc<AtomicBool>>,
-    span: Span,
+    /// This is set for a body that is sent as it arrives.
+    pub upload: Option<Arc<Mutex<UploadProgress>>>,
+    spans: Option<Box<CallSpans>>,
     /// This is created at the first step, under the same lock as the call's admission.
     execution: Option<Execution>,
     /// The step to go on from when the task is next polled.
     current_step: Option<Step>,
     /// The time at which the engine gave the last step.
     now: Tick,
+}
+
+/// How far the caller has got with a body that is sent as it arrives.
+#[derive(Clone, Copy)]
+pub struct UploadProgress {
+    pub is_waiting_for_caller: bool,
+    pub last_supplied_at: Instant,
+    pub is_replayable: bool,
+    /// The caller has broken the body off, so whatever fails next is not the dependency's fault.
+    #[cfg(feature = "tower")]
+    pub is_broken: bool,
 }
 
 /// A value whose attempt is still open, because a streamed answer can yet fail.
@@ -91,12 +99,6 @@ impl<'a> CallDriver<'a> {
     #[inline]
     pub fn new(dependency: &'a Dependency, deadline: Option<Deadline>, keyed: bool) -> Self {
         let deadline = deadline.map_or(Tick::NEVER, |deadline| dependency.clock.tick(deadline.0));
-        // With tracing's `log` feature, even a disabled span does work each time that it is used.
-        let span = if LevelFilter::current() >= Level::DEBUG {
-            new_span(dependency)
-        } else {
-            Span::none()
-        };
         Self {
             dependency,
             options: CallOptions {
@@ -104,11 +106,23 @@ impl<'a> CallDriver<'a> {
                 keyed,
                 ..CallOptions::default()
             },
-            waits_for_caller: None,
-            span,
+            upload: None,
+            spans: CallSpans::begin(dependency.shared.name()),
             execution: None,
             current_step: None,
             now: Tick::START,
+        }
+    }
+
+    /// Finds the partition of a call that is not HTTP, and checks the dependency's switch.
+    #[inline]
+    pub fn route_plain_call(&mut self, partition: Option<&str>) {
+        if partition.is_some() || self.dependency.shared.has_switch() {
+            let (assignment, settings) = self
+                .dependency
+                .with(|state| (state.assign(None, partition), state.settings().clone()));
+            self.options.assignment = assignment;
+            self.options.is_switched_off = self.dependency.is_switched_off(&settings);
         }
     }
 
@@ -171,19 +185,27 @@ impl<'a> CallDriver<'a> {
                         timeout_at,
                         wake_at,
                     } => {
+                        let span = self
+                            .spans
+                            .as_mut()
+                            .map_or(Span::none(), |spans| spans.begin_attempt(leg, attempt));
                         let attempt = Attempt {
                             number: attempt,
                             time_left: timeout_at.since(self.now),
                         };
-                        let request = self.span.in_scope(|| operation(attempt));
+                        let request = span.in_scope(|| operation(attempt));
                         // This enters the span when the request is polled, and when it is dropped.
-                        requests[leg as usize].set(Some(request.instrument(self.span.clone())));
+                        requests[leg as usize].set(Some(request.instrument(span)));
                         Step::Wait { until: wake_at }
                     }
                     Step::Wait { until } => match poll_requests(&mut requests, context) {
                         Poll::Ready((leg, Ok(value))) => {
+                            let permit = self.execution().accept(leg);
+                            if let Some(spans) = &mut self.spans {
+                                spans.accept(leg);
+                            }
                             let attempt =
-                                AttemptGuard::new(self.dependency, self.execution().accept(leg));
+                                AttemptGuard::new(self.dependency, permit, self.spans.take());
                             return Poll::Ready(Ok(Success { value, attempt }));
                         }
                         Poll::Ready((leg, Err(error))) => {
@@ -197,12 +219,19 @@ impl<'a> CallDriver<'a> {
                             self.current_step = Some(step);
                             let now =
                                 std::task::ready!(clock.poll_timer(timer.as_mut(), until, context));
-                            self.note_slow_caller();
                             self.poll_execution(now, context.waker())
                         }
                     },
                     Step::Cancel { leg, timed_out } => {
                         requests[leg as usize].set(None);
+                        self.end_attempt_span(
+                            leg,
+                            if timed_out {
+                                Outcome::Timeout
+                            } else {
+                                Outcome::Cancelled
+                            },
+                        );
                         if timed_out && self.execution().keeps_last_error() {
                             kept_error = None;
                         }
@@ -239,8 +268,12 @@ impl<'a> CallDriver<'a> {
         let (value, age) = fallback.get(self.max_staleness())?;
         let cause = Cause::of(failure.cause);
         self.dependency
-            .with(|state| state.record_fallback(failure.cause));
-        self.span.record("fallback", tracing::field::display(cause));
+            .with(|state| state.record_fallback(self.options.assignment, failure.cause));
+        if let Some(spans) = &self.spans {
+            spans
+                .call
+                .record("fallback", tracing::field::display(cause));
+        }
         scope::mark_degraded();
         Some(Answer {
             value,
@@ -266,21 +299,28 @@ impl<'a> CallDriver<'a> {
         input: impl FnOnce(&mut Execution, &mut DependencyState<Waker>) -> Step,
     ) -> Step {
         self.now = now;
-        let mut breaker = None;
+        let clock = self.dependency.clock;
+        let upload = self.upload.as_ref().map(|upload| *upload.lock());
         let step = self.dependency.with(|state| {
             let execution = self
                 .execution
                 .get_or_insert_with(|| Execution::begin(state, self.options, now));
-            let step = input(execution, state);
-            breaker = state.breaker_state();
-            step
+            if let Some(upload) = upload {
+                execution.set_waiting_for_caller(upload.is_waiting_for_caller);
+                execution.set_last_upload(clock.tick(upload.last_supplied_at));
+                if !upload.is_replayable {
+                    execution.forbid_replay();
+                }
+            }
+            input(execution, state)
         });
-        if !self.span.is_none() {
-            self.record_in_span(step, breaker);
+        if self.spans.is_some() {
+            self.record_in_span(step);
         }
         step
     }
 
+    #[inline]
     fn poll_execution(&mut self, now: Tick, waker: &Waker) -> Step {
         self.drive(now, |execution, state| {
             execution.poll(state, now, &mut TaskHost(waker))
@@ -288,6 +328,7 @@ impl<'a> CallDriver<'a> {
     }
 
     fn complete(&mut self, leg: Leg, class: Class, waker: &Waker) -> Step {
+        self.end_attempt_span(leg, class.outcome);
         let now = self.dependency.clock.now();
         self.drive(now, |execution, state| {
             execution.complete(
@@ -301,31 +342,33 @@ impl<'a> CallDriver<'a> {
         })
     }
 
-    fn note_slow_caller(&mut self) {
-        let is_waiting = self
-            .waits_for_caller
-            .as_ref()
-            .is_some_and(|waits| waits.load(Relaxed));
-        self.execution().set_waiting_for_caller(is_waiting);
+    fn end_attempt_span(&mut self, leg: Leg, outcome: Outcome) {
+        if let Some(spans) = &mut self.spans {
+            spans.end_attempt(leg, outcome);
+        }
     }
 
     #[cold]
-    fn record_in_span(&mut self, step: Step, breaker: Option<BreakerState>) {
-        let breaker = breaker.map(BreakerState::as_str);
-        if let Step::Send {
-            leg: Leg::Primary,
-            attempt,
-            ..
-        } = step
-        {
-            self.span
-                .record("breaker", breaker)
-                .record("attempt", attempt);
-        } else if let Some(rejection) = self.execution().rejection() {
-            self.span
-                .record("breaker", breaker)
-                .record("rejection", rejection.as_str());
+    fn record_in_span(&mut self, step: Step) {
+        let assignment = self.options.assignment;
+        let (breaker, route) = self.dependency.with(|state| {
+            (
+                state.breaker_state(assignment),
+                state.route_name(assignment).cloned(),
+            )
+        });
+        let rejection = self.execution().rejection();
+        let Some(spans) = &self.spans else { return };
+        match step {
+            Step::Send {
+                leg: Leg::Primary,
+                attempt,
+                ..
+            } => spans.record_admission(attempt, breaker),
+            Step::Failed(cause) => spans.record_failure(cause, rejection, breaker),
+            _ => return,
         }
+        spans.call.record("route", route.as_deref());
     }
 }
 
@@ -343,17 +386,6 @@ impl Drop for CallDriver<'_> {
 fn close(dependency: &Dependency, execution: &mut Execution) {
     let now = dependency.clock.now();
     dependency.with(|state| execution.close(state, now, &mut TaskHost(Waker::noop())));
-}
-
-fn new_span(dependency: &Dependency) -> Span {
-    tracing::debug_span!(
-        "fusebox.call",
-        dependency = dependency.shared.name(),
-        attempt = Empty,
-        breaker = Empty,
-        rejection = Empty,
-        fallback = Empty
-    )
 }
 
 /// Polls the requests in flight, and takes out the first that has ended.

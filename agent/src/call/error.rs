@@ -41,6 +41,8 @@ pub enum Rejection {
     Bulkhead,
     /// No time is left.
     Deadline,
+    /// The switch of the dependency, or of the route, degrades the call.
+    Switch,
 }
 
 /// What went wrong, in the policy's terms. It is displayed as one word, such as `timeout`, `503` or
@@ -82,6 +84,7 @@ impl Rejection {
             engine::Rejection::RateLimit => Self::RateLimit,
             engine::Rejection::Bulkhead => Self::Bulkhead,
             engine::Rejection::Deadline => Self::Deadline,
+            engine::Rejection::Switch => Self::Switch,
         }
     }
 }
@@ -115,6 +118,7 @@ impl fmt::Display for Cause {
             Self::Rejected(Rejection::RateLimit) => "rate_limit",
             Self::Rejected(Rejection::Bulkhead) => "bulkhead",
             Self::Rejected(Rejection::Deadline) => "deadline",
+            Self::Rejected(Rejection::Switch) => "switch",
         })
     }
 }
@@ -140,6 +144,10 @@ impl<E: fmt::Display> fmt::Display for CallError<E> {
                 by: Rejection::Deadline,
                 ..
             } => "the call was not sent: its deadline has passed",
+            Self::Rejected {
+                by: Rejection::Switch,
+                ..
+            } => "the call was not sent: its switch is engaged",
         })
     }
 }

@@ -5,20 +5,26 @@ use std::borrow::Cow;
 
 use fusebox_engine::{AttemptPermit, Outcome};
 
-use super::Dependency;
+use super::{Dependency, spans::CallSpans};
 
 /// An attempt that is still open. If it is dropped unfinished, it counts as cancelled.
 pub struct AttemptGuard<'a> {
     dependency: Cow<'a, Dependency>,
     permit: Option<AttemptPermit>,
+    spans: Option<Box<CallSpans>>,
 }
 
 impl<'a> AttemptGuard<'a> {
     #[inline]
-    pub fn new(dependency: &'a Dependency, permit: AttemptPermit) -> Self {
+    pub fn new(
+        dependency: &'a Dependency,
+        permit: AttemptPermit,
+        spans: Option<Box<CallSpans>>,
+    ) -> Self {
         Self {
             dependency: Cow::Borrowed(dependency),
             permit: Some(permit),
+            spans,
         }
     }
 
@@ -27,6 +33,19 @@ impl<'a> AttemptGuard<'a> {
     pub fn finish(&mut self, outcome: Outcome) {
         if let Some(permit) = self.permit.take() {
             finish(&self.dependency, permit, outcome);
+        }
+        if let Some(mut spans) = self.spans.take() {
+            spans.finish(outcome);
+        }
+    }
+
+    /// Records that the answer is a stream, whose length says nothing about the dependency's speed.
+    #[cfg(feature = "tower")]
+    pub fn begin_stream(&mut self) {
+        if let Some(permit) = &mut self.permit {
+            let now = self.dependency.clock.now();
+            self.dependency
+                .with(|state| state.begin_stream(permit, now));
         }
     }
 
@@ -40,6 +59,7 @@ impl<'a> AttemptGuard<'a> {
             AttemptGuard {
                 dependency,
                 permit: Some(permit),
+                spans: self.spans.take(),
             },
             timeout_at,
         )

@@ -6,6 +6,9 @@ pub(crate) mod driver;
 mod error;
 pub(crate) mod fallback;
 pub(crate) mod guard;
+#[cfg(feature = "tower")]
+pub(crate) mod permit;
+mod spans;
 
 use std::{fmt, sync::Arc, task::Waker, time::Duration};
 
@@ -14,16 +17,17 @@ use driver::{CallDriver, Success};
 pub use error::{CallError, Cause, Rejection};
 pub use fallback::{Answer, Degraded, Fallback, LastGood, Slot};
 use fusebox_client::log_transition;
-use fusebox_engine::{DependencyState, Outcome, SharedDependency};
-use fusebox_shared::protocol::Capability;
+use fusebox_engine::{AgentState, DependencyState, Outcome, SharedDependency};
+use fusebox_shared::{policy, protocol::Capability};
 
-use crate::{clock::Clock, scope::Deadline};
+use crate::{clock::Clock, scope::Deadline, switch::Switch};
 
 /// Something that the service calls, such as another service, a database or a queue. Clones are the
 /// same dependency.
 #[derive(Clone)]
 pub struct Dependency {
     pub(crate) shared: Arc<SharedDependency>,
+    pub(crate) agent: Arc<AgentState>,
     pub(crate) clock: Clock,
 }
 
@@ -44,15 +48,23 @@ pub struct Call<'a, F, C> {
     operation: F,
     classify: C,
     keyed: bool,
+    partition: Option<&'a str>,
 }
 
 impl Dependency {
     /// Runs `step` under the dependency's lock, and logs any transition of its breaker.
     #[inline]
     pub(crate) fn with<T>(&self, step: impl FnOnce(&mut DependencyState<Waker>) -> T) -> T {
-        self.shared.with(step, |transition| {
-            log_transition(self.shared.name(), &transition)
+        self.shared.with(step, |(name, transition)| {
+            log_transition(&name, &transition)
         })
+    }
+
+    /// Checks the switches that these settings name.
+    pub(crate) fn is_switched_off(&self, settings: &policy::Dependency) -> bool {
+        settings
+            .switches()
+            .any(|name| !Switch::new(&self.agent.switches, name).allows())
     }
 
     /// Prepares a call. `operation` makes one attempt each time it is called, and is dropped when
@@ -92,6 +104,7 @@ impl Dependency {
             operation,
             classify: |_| Class::UNKNOWN,
             keyed: false,
+            partition: None,
         }
     }
 }
@@ -109,6 +122,7 @@ where
             operation: self.operation,
             classify,
             keyed: self.keyed,
+            partition: self.partition,
         }
     }
 
@@ -122,10 +136,20 @@ where
         }
     }
 
+    /// Names the part of the dependency that the call goes to, such as a region or a shard. Under
+    /// `breaker.per_partition`, each has its own breaker.
+    pub fn partition(self, partition: &'a str) -> Self {
+        Self {
+            partition: Some(partition),
+            ..self
+        }
+    }
+
     /// Runs the call. If it fails, the error is the dependency's last real answer.
     #[inline]
     pub async fn run(self) -> Result<T, CallError<E>> {
         let mut driver = CallDriver::new(self.dependency, Deadline::current(), self.keyed);
+        driver.route_plain_call(self.partition);
         match driver.run(self.operation, self.classify).await {
             Ok(Success { value, mut attempt }) => {
                 attempt.finish(Outcome::Success);
@@ -136,7 +160,7 @@ where
     }
 
     /// Runs the call, and turns to `fallback` for the errors that the policy's `fallback` block
-    /// lists. Without that block it never does.
+    /// lists, and while the dependency's `switch` degrades the call.
     ///
     /// ```
     /// use fusebox_agent::{Answer, CallError, Class, Dependency, LastGood};
@@ -154,6 +178,7 @@ where
     pub async fn run_or<B: Fallback<T>>(self, mut fallback: B) -> Result<Answer<T>, CallError<E>> {
         B::capabilities(&mut |capability| self.dependency.shared.provide(capability));
         let mut driver = CallDriver::new(self.dependency, Deadline::current(), self.keyed);
+        driver.route_plain_call(self.partition);
         match driver.run(self.operation, self.classify).await {
             Ok(Success { value, mut attempt }) => {
                 attempt.finish(Outcome::Success);

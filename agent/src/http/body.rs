@@ -37,7 +37,8 @@ impl Body {
     }
 
     /// Reads the body into memory until it ends, or until it is known to be over `max_bytes` long.
-    pub(super) async fn buffer_up_to(&mut self, max_bytes: usize) -> Result<(), BoxError> {
+    #[doc(hidden)]
+    pub async fn buffer_up_to(&mut self, max_bytes: usize) -> Result<(), BoxError> {
         while self.size_hint().lower() <= max_bytes as u64
             && let Some(rest) = &mut self.rest
         {
@@ -70,11 +71,13 @@ impl Body {
     }
 
     /// Returns the whole body, if all of it is in memory.
-    pub(super) fn as_buffered(&self) -> Option<&Bytes> {
+    #[doc(hidden)]
+    pub fn as_buffered(&self) -> Option<&Bytes> {
         self.rest.is_none().then_some(&self.buffered)
     }
 
-    pub(super) fn trailers(&self) -> Option<&http::HeaderMap> {
+    #[doc(hidden)]
+    pub fn trailers(&self) -> Option<&http::HeaderMap> {
         self.trailers.as_deref()
     }
 
@@ -138,13 +141,18 @@ impl http_body::Body for Body {
             None if self.trailers.is_some() => SizeHint::new(),
             None => SizeHint::with_exact(0),
         };
-        let mut hint = SizeHint::new();
-        hint.set_lower(buffered.saturating_add(rest.lower()));
-        if let Some(upper) = rest.upper() {
-            hint.set_upper(buffered.saturating_add(upper));
-        }
-        hint
+        size_after(buffered, rest)
     }
+}
+
+/// Returns the size of a body that has `start` bytes, followed by `rest`.
+pub(super) fn size_after(start: u64, rest: SizeHint) -> SizeHint {
+    let mut hint = SizeHint::new();
+    hint.set_lower(start.saturating_add(rest.lower()));
+    if let Some(upper) = rest.upper() {
+        hint.set_upper(start.saturating_add(upper));
+    }
+    hint
 }
 
 impl fmt::Debug for Body {

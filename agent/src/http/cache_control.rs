@@ -80,6 +80,14 @@ pub fn response_age_limit(headers: &HeaderMap) -> Duration {
     }
 }
 
+/// Returns the age at which the response says that it becomes stale, if it says.
+pub fn declared_lifetime(headers: &HeaderMap) -> Option<Duration> {
+    let is_declared = headers.contains_key(header::EXPIRES)
+        || has_directive(headers, "max-age")
+        || has_directive(headers, "s-maxage");
+    is_declared.then(|| freshness_lifetime(headers))
+}
+
 fn freshness_lifetime(headers: &HeaderMap) -> Duration {
     if let Some(lifetime) = directive(headers, "s-maxage").or_else(|| directive(headers, "max-age"))
     {

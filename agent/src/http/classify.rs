@@ -12,17 +12,26 @@ use hyper_util::client::legacy;
 use tower::BoxError;
 
 use super::{Body, connect::ConnectError, retry_after, upload::RequestBodyError};
-use crate::call::Class;
+use crate::{call::Class, grpc};
 
 /// Wraps a client's error to say that the request may have been delivered before it happened.
 #[derive(Debug, thiserror::Error)]
 #[error("the request failed after it was sent")]
 pub struct AfterSending(#[source] pub BoxError);
 
+/// A retry has found that the dependency cannot say what became of an earlier attempt of the same
+/// write. That attempt has timed out, and its outcome is not known yet.
+#[derive(Debug, thiserror::Error)]
+#[error("an earlier attempt of this write may still be running")]
+pub struct StillRunning {
+    pub retry_after: Duration,
+}
+
 /// Why one HTTP attempt failed.
 pub enum HttpAttemptError {
-    /// The response has a status of 400 or above.
+    /// The response has a status of 400 or above, or a gRPC code that stands for one.
     Status {
+        status: u16,
         response: Box<Response<Body>>,
         /// How long the rest of the body may take, if this response is returned to the caller.
         body_timeout: Duration,
@@ -37,8 +46,14 @@ pub enum HttpAttemptError {
 impl HttpAttemptError {
     pub fn class(&self) -> Class {
         match self {
-            Self::Status { response, .. } => Class::status(response.status().as_u16())
-                .retry_after(retry_after::wait(response.headers())),
+            Self::Status {
+                status, response, ..
+            } => {
+                let headers = response.headers();
+                let pushback = grpc::pushback(response.body().trailers().unwrap_or(headers));
+                Class::status(*status)
+                    .retry_after(pushback.unwrap_or_else(|| retry_after::wait(headers)))
+            }
             Self::Client(error) => classify_client_error(&**error),
             Self::NotReconnected(_) => Class::TRANSIENT,
         }
@@ -52,10 +67,32 @@ pub fn classify_client_error(error: &(dyn Error + 'static)) -> Class {
         .unwrap_or(Class::TRANSIENT)
 }
 
+/// Whether an HTTP/2 server has said that it did not begin to process a request, as it does when it
+/// shuts down. Any request may then be sent again (RFC 9113, section 8.7).
+pub fn was_not_processed(error: &(dyn Error + 'static)) -> bool {
+    let mut causes = successors(Some(error), |cause| (*cause).source());
+    let Some(error) = causes.find_map(|cause| cause.downcast_ref::<h2::Error>()) else {
+        return false;
+    };
+    error.is_remote()
+        && match error.reason() {
+            Some(h2::Reason::REFUSED_STREAM) => true,
+            Some(h2::Reason::NO_ERROR) => error.is_go_away(),
+            _ => false,
+        }
+}
+
 fn recognise(error: &(dyn Error + 'static)) -> Option<Class> {
     #[cfg(feature = "reqwest")]
     if let Some(error) = error.downcast_ref() {
         return super::reqwest::classify(error);
+    }
+    #[cfg(feature = "tonic")]
+    if error.is::<tonic::ConnectError>() {
+        return Some(Class::CONNECT);
+    }
+    if let Some(StillRunning { retry_after }) = error.downcast_ref() {
+        return Some(Class::TIMEOUT.retry_after(*retry_after));
     }
     if error.is::<RequestBodyError>() {
         // The caller's own body broke, which says nothing about the dependency.

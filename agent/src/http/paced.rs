@@ -21,7 +21,7 @@ use http_body::{Frame, SizeHint};
 use tokio::time::{Sleep, sleep};
 use tower::BoxError;
 
-use super::{Body, redirect::DeliveryTracker};
+use super::{Body, body::size_after, redirect::DeliveryTracker};
 
 const CHUNK_BYTES: usize = MIB;
 /// A server usually refuses a request on its headers alone, so the pause after them is the longest.
@@ -88,13 +88,6 @@ impl http_body::Body for PacedBody {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let unsent = self.unsent.len() as u64;
-        let rest = self.body.size_hint();
-        let mut hint = SizeHint::new();
-        hint.set_lower(rest.lower().saturating_add(unsent));
-        if let Some(upper) = rest.upper() {
-            hint.set_upper(upper.saturating_add(unsent));
-        }
-        hint
+        size_after(self.unsent.len() as u64, self.body.size_hint())
     }
 }

@@ -1,7 +1,7 @@
-//! Keeps the last good answer to each GET, so that it can be served while the dependency is down.
+//! Keeps the last good answer to each GET. It is served while the dependency is down, and also at
+//! other times if the policy has a `cache`.
 //!
-//! This is an HTTP cache that is read only during an outage, and it follows RFC 9111. Three other
-//! modules hold its rules:
+//! This is an HTTP cache, and it follows RFC 9111. Three other modules hold its rules:
 //!
 //! - `cache_key` decides which requests share a response.
 //! - `cache_control` decides for how long a response may be used.
@@ -10,7 +10,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use fusebox_shared::{limits::MIB, protocol::Capability};
+use fusebox_shared::{limits::MIB, policy::Cache, protocol::Capability};
 use http::{HeaderValue, Method, Response, header, request::Parts};
 use tokio::time::Instant;
 
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{LastGood, call::fallback::Source};
 
-const MAX_RESPONSE_BYTES: usize = MIB;
+pub const MAX_RESPONSE_BYTES: usize = MIB;
 const MAX_CACHE_BYTES: usize = 32 * MIB;
 /// The memory that an entry is assumed to use in addition to its key, headers and body.
 const ENTRY_OVERHEAD: usize = 1024;
@@ -34,6 +34,14 @@ pub struct StoredResponse {
     age_when_stored: Duration,
     /// The age at which the response's own headers forbid its use.
     age_limit: Duration,
+    /// A response that began a session may be personal, so only an outage justifies serving it.
+    had_cookie: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Freshness {
+    Fresh,
+    Stale,
 }
 
 pub fn new() -> StaleCache {
@@ -49,9 +57,9 @@ pub fn new() -> StaleCache {
 
 /// What a request needs in order to store its response, or to find an earlier one.
 pub struct Lookup {
-    key: Vec<u8>,
+    pub key: Vec<u8>,
     /// The resource's version when the call began.
-    version: Version,
+    pub version: Version,
     began: Instant,
     /// The age at which a stored response becomes too old for this request.
     age_limit: Duration,
@@ -70,12 +78,62 @@ impl Lookup {
             age_limit: cache_control::request_age_limit(&head.headers),
         })
     }
+
+    /// Whether the request may be given an answer that was meant for an earlier one.
+    pub fn accepts_stored(&self) -> bool {
+        !self.age_limit.is_zero()
+    }
+
+    /// Returns the stored response, with its `Age`, and the time for which it has been stored. That
+    /// is at most `max_stored_for`.
+    fn find(
+        &self,
+        layer: &HttpLayer,
+        max_stored_for: Duration,
+    ) -> Option<(StoredResponse, Duration)> {
+        let slot = layer.stale_cache.slot(self.key.clone());
+        let (mut stored, stored_for): (StoredResponse, _) = slot.get(Some(max_stored_for))?;
+        let stored_for = stored_for?;
+        let age = stored.age_when_stored.saturating_add(stored_for);
+        let age_limit = stored.age_limit.min(self.age_limit);
+        if age >= age_limit || !layer.state.resources.is_current(stored.version) {
+            return None;
+        }
+        stored
+            .response
+            .headers_mut()
+            .insert(header::AGE, age.as_secs().into());
+        Some((stored, stored_for))
+    }
+}
+
+/// Returns the stored response that the policy's `cache` lets a request have.
+pub fn cached(
+    layer: &HttpLayer,
+    lookup: &Lookup,
+    cache: Cache,
+) -> Option<(Response<Bytes>, Freshness)> {
+    let (stored, stored_for) = lookup.find(layer, cache.fresh_for + cache.stale_for)?;
+    // The dependency can shorten the time for which its answer is fresh, but cannot lengthen it.
+    let declared = cache_control::declared_lifetime(stored.response.headers())
+        .map(|lifetime| lifetime.saturating_sub(stored.age_when_stored));
+    let fresh_for = declared.unwrap_or(Duration::MAX).min(cache.fresh_for);
+    if stored.had_cookie || stored_for >= fresh_for + cache.stale_for {
+        return None;
+    }
+    let freshness = if stored_for < fresh_for {
+        Freshness::Fresh
+    } else {
+        Freshness::Stale
+    };
+    Some((stored.response, freshness))
 }
 
 /// One request's entry in the cache, which the call driver uses as a source of fallbacks.
 pub struct Entry<'a> {
     pub layer: &'a HttpLayer,
     pub lookup: Lookup,
+    pub may_answer: bool,
 }
 
 impl Source<Response<Bytes>> for Entry<'_> {
@@ -90,21 +148,9 @@ impl Source<Response<Bytes>> for Entry<'_> {
     }
 
     fn get(self, max_staleness: Option<Duration>) -> Option<(Response<Bytes>, Option<Duration>)> {
-        let (stored, stored_for): (StoredResponse, _) = self
-            .layer
-            .stale_cache
-            .slot(self.lookup.key)
-            .get(max_staleness)?;
-        let age = stored.age_when_stored.saturating_add(stored_for?);
-        let age_limit = stored.age_limit.min(self.lookup.age_limit);
-        if age >= age_limit || !self.layer.state.resources.is_current(stored.version) {
-            return None;
-        }
-        let mut response = stored.response;
-        response
-            .headers_mut()
-            .insert(header::AGE, age.as_secs().into());
-        Some((response, stored_for))
+        let max_staleness = max_staleness.filter(|_| self.may_answer)?;
+        let (stored, stored_for) = self.lookup.find(self.layer, max_staleness)?;
+        Some((stored.response, Some(stored_for)))
     }
 }
 
@@ -117,6 +163,7 @@ pub struct Recorder {
     response: Response<Option<Vec<u8>>>,
     /// The age that the response already had, by its own headers, when it arrived.
     age_on_arrival: Duration,
+    had_cookie: bool,
     age_limit: Duration,
 }
 
@@ -151,6 +198,7 @@ impl Recorder {
             lookup,
             response,
             age_on_arrival: cache_control::age(headers),
+            had_cookie: headers.contains_key(header::SET_COOKIE),
             age_limit,
         })
     }
@@ -176,6 +224,7 @@ impl Recorder {
                 .age_on_arrival
                 .saturating_add(self.lookup.began.elapsed()),
             age_limit: self.age_limit,
+            had_cookie: self.had_cookie,
         });
         self.cache.set(&self.lookup.key, stored);
     }

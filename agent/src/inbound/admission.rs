@@ -1,9 +1,9 @@
 //! Connects the inbound layer to the engine's admission controller, and makes sure that every
 //! admitted request gives its permit back.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use fusebox_engine::{AdmissionPermit, AdmissionRequest, Quota, Rejected, SharedAdmission, Tick};
+use fusebox_engine::{AdmissionPermit, AdmissionRequest, AgentState, Quota, Rejected, Tick};
 use fusebox_shared::counters::Served;
 
 use crate::{clock::Clock, scope::Deadline};
@@ -11,7 +11,7 @@ use crate::{clock::Clock, scope::Deadline};
 /// A handle to the admission controller that all of an agent's inbound layers share.
 #[derive(Clone)]
 pub struct Admission {
-    pub shared: Arc<SharedAdmission>,
+    pub agent: Arc<AgentState>,
     pub clock: Clock,
 }
 
@@ -20,18 +20,35 @@ pub struct Admission {
 pub struct RequestGuard {
     admission: Admission,
     permit: Option<AdmissionPermit>,
+    /// The time that the head of the response took. It is `None` until then, and for a stream.
+    latency: Option<Duration>,
+    is_stream: bool,
+    is_counted: bool,
     pub deadline: Option<Deadline>,
     pub quota: Option<Quota>,
 }
 
 impl Admission {
-    pub fn admit(&self, request: AdmissionRequest) -> Result<RequestGuard, Rejected> {
+    /// `deadline` is the time that the policy allows the request.
+    pub fn admit(
+        &self,
+        request: AdmissionRequest,
+        deadline: Option<Duration>,
+        is_stream: bool,
+    ) -> Result<RequestGuard, Rejected> {
         let now = self.clock.now();
-        let permit = self.shared.lock().admit(request, now)?;
+        let permit = self
+            .agent
+            .admission
+            .lock()
+            .admit_within(deadline, request, now)?;
         let deadline =
             (permit.deadline != Tick::NEVER).then(|| Deadline(self.clock.instant(permit.deadline)));
         Ok(RequestGuard {
             admission: self.clone(),
+            latency: None,
+            is_stream,
+            is_counted: false,
             deadline,
             quota: permit.quota,
             permit: Some(permit),
@@ -40,11 +57,24 @@ impl Admission {
 }
 
 impl RequestGuard {
-    /// Records how the request was served. Only the first call has an effect.
-    pub fn finish(&mut self, served: Served) {
+    /// Makes room for another request, because the head of the response is ready.
+    pub fn release(&mut self) {
         if let Some(permit) = self.permit.take() {
             let now = self.admission.clock.now();
-            self.admission.shared.lock().finish(permit, served, now);
+            let latency = self.admission.agent.admission.lock().release(permit, now);
+            self.latency = (!self.is_stream).then_some(latency);
+        }
+    }
+
+    /// Records how the request was served. Only the first call has an effect.
+    pub fn finish(&mut self, served: Served) {
+        self.release();
+        if !std::mem::replace(&mut self.is_counted, true) {
+            self.admission
+                .agent
+                .admission
+                .lock()
+                .count(served, self.latency);
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Protects a service from more requests than it can handle, and measures its SLOs.
 //!
-//! The inbound layer sits in front of the service's handlers. It refuses a request that the
-//! policy's limits or an override do not admit. It runs an admitted request under its deadline, and
+//! The inbound layer sits in front of the service's handlers. It refuses a request that its
+//! route's switch, the policy's limits or an override do not admit. It runs an admitted request under its deadline, and
 //! counts whether the response was full, degraded or failed.
 
 mod admission;
+mod grpc;
 mod refusal;
 
 use std::{
@@ -17,19 +18,22 @@ use std::{
     task::{Context, Poll},
 };
 
-use admission::Admission;
-use fusebox_engine::{AdmissionRequest, SharedAdmission};
-use fusebox_shared::counters::Served;
+use admission::{Admission, RequestGuard};
+use fusebox_engine::{AdmissionRequest, AgentState, RejectReason};
+use fusebox_shared::{counters::Served, policy::InboundRoute, priority};
 use futures_util::future::BoxFuture;
-use http::{Request, Response, request::Parts};
+pub use grpc::{GrpcBody, GrpcInbound, GrpcInboundLayer};
+use http::{HeaderName, Request, Response, request::Parts};
 use tokio::time::timeout_at;
 use tower::{Layer, Service};
 
 use crate::{
     clock::Clock,
     deadline_header,
+    grpc::{is_grpc, rewrite_problem, status_in},
     http::{DEADLINE, DEGRADED},
     scope::Scope,
+    switch::Switch,
 };
 
 /// All layers share one hasher, so that a key has the same rate limit bucket on every route.
@@ -85,6 +89,7 @@ pub struct InboundLayer {
     priority: Extractor<Priority>,
     cost: Extractor<u32>,
     key: Extractor<u64>,
+    switch_key: Option<HeaderName>,
 }
 
 /// A service behind an [`InboundLayer`].
@@ -95,17 +100,18 @@ pub struct Inbound<S> {
 }
 
 impl InboundLayer {
-    pub(crate) fn new(shared: Arc<SharedAdmission>, clock: Clock) -> Self {
+    pub(crate) fn new(agent: Arc<AgentState>, clock: Clock) -> Self {
         Self {
-            admission: Admission { shared, clock },
+            admission: Admission { agent, clock },
             priority: None,
             cost: None,
             key: None,
+            switch_key: None,
         }
     }
 
     /// Sets the function that gives each request its priority. Base it on the route or on who is
-    /// signed in, and never on what the caller claims.
+    /// signed in, and never on what the caller claims. The priority of a route in the policy wins.
     pub fn priority(self, extract: impl Fn(&Parts) -> Priority + Send + Sync + 'static) -> Self {
         Self {
             priority: Some(Arc::new(extract)),
@@ -131,17 +137,175 @@ impl InboundLayer {
         }
     }
 
-    fn admission_request(&self, head: &Parts) -> AdmissionRequest {
-        let priority = self
-            .priority
+    /// Names the header that says who a request is for. A partial brownout on a route then degrades
+    /// the same users every time. Without this, it chooses requests at random.
+    pub fn switch_key(self, header: HeaderName) -> Self {
+        Self {
+            switch_key: Some(header),
+            ..self
+        }
+    }
+
+    /// Returns a layer for a gRPC server, such as tonic's. It also counts the errors that come at
+    /// the end of a response.
+    pub fn grpc(self) -> GrpcInboundLayer {
+        GrpcInboundLayer(self)
+    }
+
+    fn mark_in_use(&self) {
+        self.admission
+            .agent
+            .admission
+            .mark_in_use(self.key.is_some());
+    }
+
+    fn is_switched_off(&self, route: &InboundRoute, head: &Parts) -> bool {
+        let Some(name) = &route.switch else {
+            return false;
+        };
+        let switch = Switch::new(&self.admission.agent.switches, name);
+        match self
+            .switch_key
             .as_ref()
-            .map_or(Priority::P0, |extract| extract(head));
-        AdmissionRequest {
-            priority: fusebox_shared::priority::Priority::ALL[priority as usize],
+            .and_then(|header| head.headers.get(header))
+        {
+            Some(key) => !switch.allows_for(key),
+            None => !switch.allows(),
+        }
+    }
+
+    /// Admits a request, or returns the response that refuses it.
+    fn admit(&self, head: &Parts) -> Result<RequestGuard, Box<Response<String>>> {
+        let controller = &self.admission.agent.admission;
+        let settings = controller.lock().settings().clone();
+        let mut routes = settings
+            .routes_for(head.method.as_str(), head.uri.path())
+            .peekable();
+        let route = routes.peek().copied();
+        let priority = route.and_then(|route| route.priority).unwrap_or_else(|| {
+            let own = self
+                .priority
+                .as_ref()
+                .map_or(Priority::P0, |extract| extract(head));
+            priority::Priority::ALL[own as usize]
+        });
+        if let Some(route) = routes.find(|route| self.is_switched_off(route, head)) {
+            let response = match &route.degraded_response {
+                Some(answer) if !is_grpc(&head.headers) => refusal::degraded(answer),
+                _ => refusal::plain(RejectReason::Switch),
+            };
+            controller
+                .lock()
+                .count_switched_off(priority, served(response.status().as_u16(), true));
+            return Err(Box::new(response));
+        }
+        let request = AdmissionRequest {
+            priority,
             cost: self.cost.as_ref().map_or(1, |extract| extract(head)),
             key: self.key.as_ref().map(|extract| extract(head)),
             allowed: deadline_header::time_allowed(&head.headers),
+        };
+        // A stream's head may come only when its caller has finished, however long that takes.
+        let is_stream = route.is_some_and(|route| route.stream);
+        let deadline = route
+            .and_then(|route| route.deadline)
+            .or(settings.deadline.filter(|_| !is_stream));
+        let admitted = self.admission.admit(request, deadline, is_stream);
+        admitted.map_err(|rejected| Box::new(refusal::response(rejected)))
+    }
+
+    /// Passes a request to the service with `call`, if it is admitted.
+    fn start<B, F>(&self, request: Request<B>, call: impl FnOnce(Request<B>) -> F) -> Started<F> {
+        let (mut head, body) = request.into_parts();
+        let is_grpc = is_grpc(&head.headers);
+        let degraded = Arc::new(AtomicBool::new(false));
+        let admitted = self.admit(&head).map(|guard| {
+            // A handler that forwards the request then also forwards the time that is left.
+            if let Some(deadline) = guard.deadline {
+                head.headers
+                    .insert(DEADLINE, deadline_header::header_for(deadline.time_left()));
+            }
+            let scope = Scope {
+                deadline: guard.deadline,
+                degraded: Some(degraded.clone()),
+            };
+            let serving = scope
+                .clone()
+                .during(|| call(Request::from_parts(head, body)));
+            (guard, scope, serving)
+        });
+        Started {
+            admitted,
+            degraded,
+            is_grpc,
         }
+    }
+}
+
+/// A request that the service has begun to work on, or the response that refuses it.
+struct Started<F> {
+    admitted: Result<(RequestGuard, Scope, F), Box<Response<String>>>,
+    degraded: Arc<AtomicBool>,
+    is_grpc: bool,
+}
+
+impl<F: Future<Output = Result<Response<R>, E>>, R, E> Started<F> {
+    /// Runs the request until the head of its response is ready, or until its deadline.
+    async fn reply(self) -> Result<Reply<R>, E> {
+        let Self {
+            admitted,
+            degraded,
+            is_grpc,
+        } = self;
+        let own_reply = |mut response: Response<String>| {
+            if is_grpc && rewrite_problem(&mut response) {
+                response.body_mut().clear();
+            }
+            Ok(Reply::Own(response))
+        };
+        let (guard, scope, serving) = match admitted {
+            Ok(admitted) => admitted,
+            Err(refusal) => return own_reply(*refusal),
+        };
+        let serving = scope.around(serving);
+        let result = match guard.deadline {
+            Some(deadline) => timeout_at(deadline.0, serving).await,
+            None => Ok(serving.await),
+        };
+        let Ok(result) = result else {
+            let mut response = refusal::plain(RejectReason::Deadline);
+            refusal::add_rate_limit_headers(guard.quota, response.headers_mut());
+            return own_reply(response);
+        };
+        let mut response = result?;
+        refusal::add_rate_limit_headers(guard.quota, response.headers_mut());
+        let is_degraded = degraded.load(Relaxed) || response.headers().contains_key(DEGRADED);
+        Ok(Reply::Service {
+            response,
+            guard,
+            is_degraded,
+        })
+    }
+}
+
+enum Reply<R> {
+    /// The layer has answered in place of the service.
+    Own(Response<String>),
+    /// The service has answered, and the request has still to be counted.
+    Service {
+        response: Response<R>,
+        guard: RequestGuard,
+        is_degraded: bool,
+    },
+}
+
+fn served(status: u16, is_degraded: bool) -> Served {
+    if status >= 500 {
+        Served::Failed
+    } else if is_degraded {
+        Served::Degraded
+    } else {
+        Served::Full
     }
 }
 
@@ -149,7 +313,7 @@ impl<S> Layer<S> for InboundLayer {
     type Service = Inbound<S>;
 
     fn layer(&self, inner: S) -> Inbound<S> {
-        self.admission.shared.mark_in_use(self.key.is_some());
+        self.mark_in_use();
         Inbound {
             inner,
             layer: self.clone(),
@@ -171,47 +335,23 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (mut head, body) = request.into_parts();
-        let mut guard = match self
+        let started = self
             .layer
-            .admission
-            .admit(self.layer.admission_request(&head))
-        {
-            Ok(guard) => guard,
-            Err(rejected) => return Box::pin(std::future::ready(Ok(refusal::response(rejected)))),
-        };
-        // A handler that forwards the request then also forwards the time that is left.
-        if let Some(deadline) = guard.deadline {
-            head.headers
-                .insert(DEADLINE, deadline_header::header_for(deadline.time_left()));
-        }
-        let degraded = Arc::new(AtomicBool::new(false));
-        let scope = Scope {
-            deadline: guard.deadline,
-            degraded: Some(degraded.clone()),
-        };
-        let serving = scope
-            .clone()
-            .during(|| self.inner.call(Request::from_parts(head, body)));
-        let serving = scope.around(serving);
+            .start(request, |request| self.inner.call(request));
         Box::pin(async move {
-            let mut response = match guard.deadline {
-                Some(deadline) => match timeout_at(deadline.0, serving).await {
-                    Ok(result) => result?,
-                    Err(_) => refusal::deadline_exceeded(),
-                },
-                None => serving.await?,
-            };
-            let served = if response.status().is_server_error() {
-                Served::Failed
-            } else if degraded.load(Relaxed) || response.headers().contains_key(DEGRADED) {
-                Served::Degraded
-            } else {
-                Served::Full
-            };
-            guard.finish(served);
-            refusal::add_rate_limit_headers(guard.quota, response.headers_mut());
-            Ok(response)
+            match started.reply().await? {
+                Reply::Own(response) => Ok(response.map(R::from)),
+                Reply::Service {
+                    response,
+                    mut guard,
+                    is_degraded,
+                } => {
+                    let status =
+                        status_in(response.headers()).unwrap_or(response.status().as_u16());
+                    guard.finish(served(status, is_degraded));
+                    Ok(response)
+                }
+            }
         })
     }
 }

@@ -2,9 +2,10 @@
 //! tell a caller about its rate limit.
 
 use fusebox_engine::{Quota, RejectReason, Rejected};
+use fusebox_shared::policy::DegradedResponse;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 
-use crate::http::{REJECTED, proxy::problem_response};
+use crate::http::{DEGRADED, REJECTED, proxy::problem_response};
 
 /// Adds the `RateLimit-*` headers, if the service has a rate limit.
 pub fn add_rate_limit_headers(quota: Option<Quota>, headers: &mut HeaderMap) {
@@ -28,7 +29,7 @@ pub fn add_rate_limit_headers(quota: Option<Quota>, headers: &mut HeaderMap) {
 }
 
 /// Builds the response to a request that was refused.
-pub fn response<B: From<String>>(rejected: Rejected) -> Response<B> {
+pub fn response(rejected: Rejected) -> Response<String> {
     let Rejected { why, quota, .. } = rejected;
     let status = StatusCode::from_u16(why.status()).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
     let detail = match why {
@@ -36,6 +37,7 @@ pub fn response<B: From<String>>(rejected: Rejected) -> Response<B> {
         RejectReason::Shed => "Requests of this priority are being shed.",
         RejectReason::Overload => "The service has too many requests in progress.",
         RejectReason::RateLimit => "The request is over the rate limit.",
+        RejectReason::Switch => "A switch has turned this feature off for now.",
     };
     let mut response = problem_response(status, why.as_str(), detail);
     let headers = response.headers_mut();
@@ -47,11 +49,28 @@ pub fn response<B: From<String>>(rejected: Rejected) -> Response<B> {
     response
 }
 
-/// Builds the response to a request whose handler ran out of time.
-pub fn deadline_exceeded<B: From<String>>() -> Response<B> {
+/// Builds the response to a request that was refused for a reason that gives no time to wait.
+pub fn plain(why: RejectReason) -> Response<String> {
     response(Rejected {
-        why: RejectReason::Deadline,
+        why,
         retry_after: None,
         quota: None,
     })
+}
+
+/// Builds a route's own answer to a request that its switch degrades.
+pub fn degraded(answer: &DegradedResponse) -> Response<String> {
+    let marker = if answer.status < 400 {
+        DEGRADED
+    } else {
+        REJECTED
+    };
+    let response = Response::builder()
+        .status(answer.status)
+        .header(header::CONTENT_TYPE, &answer.content_type)
+        // A cache would go on serving this answer after the switch has been released.
+        .header(header::CACHE_CONTROL, "no-store")
+        .header(marker, RejectReason::Switch.as_str())
+        .body(answer.body.clone());
+    response.expect("the policy's parser has checked the status and the type")
 }

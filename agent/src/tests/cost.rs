@@ -78,7 +78,9 @@ async fn a_span_names_the_attempt_the_breaker_the_rejection_and_the_fallback() {
     for words in [
         "dependency=\"db\"",
         "attempt=2",
-        "breaker=\"open\" rejection=\"breaker\" fallback=503",
+        "attempt=2 retried_for=503",
+        "breaker=\"open\" rejection=\"breaker\"",
+        "fallback=503",
         "100% of 2 calls failed",
     ] {
         assert!(log.contains(words), "{words} in {log}");
@@ -114,8 +116,8 @@ async fn a_request_that_times_out_or_is_cancelled_is_dropped_in_its_span() {
     };
 
     rig.db.call(hang).run().await.unwrap_err();
-    assert_eq!(dropped_in.take(), Some("fusebox.call"));
+    assert_eq!(dropped_in.take(), Some("fusebox.attempt"));
 
     cancel_after(10, rig.db.call(hang).run()).await;
-    assert_eq!(dropped_in.take(), Some("fusebox.call"));
+    assert_eq!(dropped_in.take(), Some("fusebox.attempt"));
 }

@@ -90,6 +90,33 @@ pub fn trickle(chunks: usize, bytes: usize) -> Body {
     Body::new(StreamBody::new(stream::iter(0..chunks).then(chunk)))
 }
 
+/// A body that says how many of its bytes are still to come, as one with a `Content-Length` does.
+struct Declared(u64, Body);
+
+fn declared(length: u64, body: Body) -> Body {
+    Body::new(Declared(length, body))
+}
+
+impl http_body::Body for Declared {
+    type Data = Bytes;
+    type Error = tower::BoxError;
+
+    fn poll_frame(
+        mut self: std::pin::Pin<&mut Self>,
+        context: &mut std::task::Context<'_>,
+    ) -> std::task::Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        let polled = std::pin::Pin::new(&mut self.1).poll_frame(context);
+        polled.map_ok(|frame| {
+            self.0 -= frame.data_ref().map_or(0, |data| data.len() as u64);
+            frame
+        })
+    }
+
+    fn size_hint(&self) -> http_body::SizeHint {
+        http_body::SizeHint::with_exact(self.0)
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn the_time_left_is_passed_on_in_a_header_that_can_only_shorten_it() {
     let rig = Rig::with("idempotent: true, retry: { backoff: { jitter: none } }");
@@ -362,12 +389,22 @@ async fn an_upload_that_breaks_or_stalls_is_no_fault_of_the_dependency() {
         Cause::Unknown
     );
     assert_eq!(
-        send(trickle(100, 1)).await.unwrap_err().cause(),
+        send(declared(100, trickle(100, 1)))
+            .await
+            .unwrap_err()
+            .cause(),
         Cause::Rejected(Rejection::Deadline)
     );
     assert_eq!(
         (rig.now(), rig.counts([Counter::Cancelled]), rig.breaker()),
         (2000, [1], BreakerState::Closed)
+    );
+
+    // A body of no declared length is sent as it arrives, within its attempt's time.
+    let error = send(trickle(100, 1)).await.unwrap_err();
+    assert_eq!(
+        (error.cause(), rig.now(), rig.breaker()),
+        (Cause::Timeout, 3000, BreakerState::Closed)
     );
 }
 
@@ -383,7 +420,7 @@ async fn an_upload_that_leaves_too_little_time_does_not_open_the_breaker() {
         .db
         .http_layer()
         .layer(healthy)
-        .oneshot(Request::new(trickle(3, 1)))
+        .oneshot(Request::new(declared(3, trickle(3, 1))))
         .await
         .unwrap_err();
 
@@ -450,7 +487,8 @@ async fn an_upload_holds_a_permit_and_is_part_of_the_total_timeout() {
         (error.cause(), rig.now())
     };
 
-    let (first, second) = tokio::join!(biased; send(trickle(3, 1)), send(trickle(3, 1)));
+    let (first, second) =
+        tokio::join!(biased; send(declared(3, trickle(3, 1))), send(declared(3, trickle(3, 1))));
     assert_eq!(
         (first, second),
         (
@@ -460,7 +498,7 @@ async fn an_upload_holds_a_permit_and_is_part_of_the_total_timeout() {
     );
 
     // An upload that is abandoned returns its permit, and was never an attempt.
-    cancel_after(100, send(trickle(3, 1))).await;
+    cancel_after(100, send(declared(3, trickle(3, 1)))).await;
     assert_eq!(send(Body::default()).await, (Cause::Timeout, 4100));
     assert_eq!(
         rig.counts([Counter::Calls, Counter::Attempts, Counter::Cancelled]),
@@ -487,10 +525,90 @@ async fn only_so_many_large_uploads_are_read_at_once_even_with_no_bulkhead() {
         rig.db
             .http_layer()
             .layer(upstream)
-            .oneshot(Request::new(stalled))
+            .oneshot(Request::new(declared(1_000_001, stalled)))
     };
 
     cancel_after(5000, futures_util::future::join_all((0..100).map(send))).await;
 
     assert_eq!(*bytes_read.lock(), 64 * 1_000_000 + 36 * 100_000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_that_finds_its_first_attempt_in_flight_waits_for_that_answer() {
+    for (max_attempts, expected) in [(3, Ok(201)), (2, Err(Cause::Timeout))] {
+        let rig = Rig::with(&format!(
+            "idempotent: keyed, retry: {{ max_attempts: {max_attempts} }}"
+        ));
+        let attempts = Arc::new(Mutex::new(0));
+        let upstream = service_fn(move |_: Request<Body>| {
+            *attempts.lock() += 1;
+            let attempt = *attempts.lock();
+            async move {
+                let response = match attempt {
+                    1 => std::future::pending().await,
+                    2 => status(409).header("fusebox-rejected", "in_flight"),
+                    _ => status(201),
+                };
+                response.body(Body::default())
+            }
+        });
+        let charge = Request::post("/").body(Body::default()).unwrap();
+
+        let result = rig.db.http_layer().layer(upstream).oneshot(charge).await;
+
+        let result = result.map(|response| response.status().as_u16());
+        assert_eq!(result.map_err(|error| error.cause()), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_may_have_run_is_not_reported_as_not_run() {
+    for (first_hangs, expected) in [(true, Err(Cause::Timeout)), (false, Ok(503))] {
+        let rig = Rig::with("idempotent: keyed, retry: { max_attempts: 2 }");
+        let hangs = Arc::new(Mutex::new(first_hangs));
+        let upstream = service_fn(move |_: Request<Body>| {
+            let hangs = std::mem::take(&mut *hangs.lock());
+            async move {
+                if hangs {
+                    std::future::pending::<()>().await;
+                }
+                status(503)
+                    .header("fusebox-rejected", "dedup_store")
+                    .body(Body::default())
+            }
+        });
+        let charge = Request::post("/").body(Body::default()).unwrap();
+
+        let result = rig.db.http_layer().layer(upstream).oneshot(charge).await;
+
+        let result = result.map(|response| response.status().as_u16());
+        assert_eq!(result.map_err(|error| error.cause()), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_whose_path_may_mean_another_route_is_not_repeated() {
+    for (path, expected) in [("/search", 2), ("/charge/..%2Fsearch", 1)] {
+        let rig = Rig::with(
+            "retry: { max_attempts: 2 }, routes: [{ name: search, match: /search, idempotent: true }]",
+        );
+        let attempts = Arc::new(Mutex::new(0));
+        let upstream = service_fn({
+            let attempts = attempts.clone();
+            move |_: Request<Body>| {
+                *attempts.lock() += 1;
+                async { status(503).body(Body::default()) }
+            }
+        });
+        let write = Request::post(path).body(Body::default()).unwrap();
+
+        rig.db
+            .http_layer()
+            .layer(upstream)
+            .oneshot(write)
+            .await
+            .unwrap();
+
+        assert_eq!(*attempts.lock(), expected, "{path}");
+    }
 }

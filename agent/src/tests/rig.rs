@@ -12,7 +12,7 @@ use fusebox_shared::{
     counters::{Counter, Counts},
     policy,
     policy::PolicyFile,
-    protocol::{BreakerState, FORMAT, Revision, Snapshot, Status},
+    protocol::{BreakerState, FORMAT, Revision, Snapshot},
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -67,12 +67,6 @@ pub fn lone_agent() -> Agent {
         state: Arc::new(AgentState::new(identity, [].into())),
         clock: Clock::start(),
         client: None,
-    }
-}
-
-impl Agent {
-    pub(super) fn status(&self) -> Status {
-        self.state.status(|| self.clock.now())
     }
 }
 

@@ -16,16 +16,13 @@ use std::{
 
 pub use connection::Connection;
 use fusebox_api::Page;
-use fusebox_shared::Name;
+use fusebox_shared::{Name, text::as_sentence};
 use reqwest::Method;
 use serde::{Serialize, de::DeserializeOwned};
 use server::Server;
 use tokio::time::sleep;
 
-use crate::{
-    failure::{Failure, Outcome},
-    output::as_sentence,
-};
+use crate::failure::{Failure, Outcome};
 
 const MAX_WRITE_ATTEMPTS: u32 = 3;
 /// The wait after a write's first attempt. Each later wait is longer by the same amount.

@@ -17,6 +17,7 @@ mod rollback;
 mod rollout;
 mod rule;
 mod status;
+mod switches;
 mod target;
 mod token;
 
@@ -63,6 +64,8 @@ pub enum ClientCommand {
     Priority(priority::Command),
     /// Show what is failing and what is engaged, worst first
     Status(status::Status),
+    /// List every switch, with its state, its cost to users, and the relief of its last use
+    Switches,
     /// Print the report of this shift as Markdown, add a note to it, or accept it
     Handoff(handoff::Handoff),
     /// Print a service's current policy and overrides, as a bootstrap file for its agents
@@ -103,6 +106,7 @@ pub async fn run_client(command: ClientCommand, connection: Connection) -> Outco
         ClientCommand::Retries(command) => command.run(client).await,
         ClientCommand::Priority(command) => command.run(client).await,
         ClientCommand::Status(command) => command.run(client).await,
+        ClientCommand::Switches => switches::list(client).await,
         ClientCommand::Handoff(command) => command.run(client).await,
         ClientCommand::Snapshot { service } => {
             let snapshot: Snapshot = client

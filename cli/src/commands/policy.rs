@@ -16,7 +16,7 @@ use crate::{
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// List every version, with its author, its reason and what became of it
+    /// List every version, with its author, its reason and its status
     History {
         /// The name of the service
         service: Name,
@@ -28,7 +28,7 @@ pub enum Command {
         /// The number of the version [default: the stable version]
         version: Option<u64>,
     },
-    /// Show the settings that differ between two versions
+    /// Show the settings that differ between two versions. If none does, show the lines that do
     Diff {
         /// The name of the service
         service: Name,
@@ -58,10 +58,13 @@ impl Command {
                     .get(&client.service_path(&service, &format!("/diff?from={from}&to={to}")))
                     .await?;
                 if client.json {
-                    output::json(&diff)
-                } else {
-                    print_changes(&diff.changes)
+                    return output::json(&diff);
                 }
+                print_changes(&diff.changes)?;
+                if diff.changes.is_empty() {
+                    print_text_diff(&diff.text_diff)?;
+                }
+                Ok(())
             }
             Self::Effective { service, instance } => effective(client, &service, &instance).await,
             Self::Schema => output::json(&policy::schema()),
@@ -85,7 +88,7 @@ async fn history(client: &Client, service: &Name) -> Outcome {
             truncate(&summary.reason, MAX_CELL_CHARS),
         ]
     });
-    output::table(["VERSION", "FATE", "WRITTEN", "BY", "REASON"], rows)
+    output::table(["VERSION", "STATUS", "WRITTEN", "BY", "REASON"], rows)
 }
 
 async fn show(client: &Client, service: &Name, number: Option<u64>) -> Outcome {
@@ -129,6 +132,14 @@ async fn effective(client: &Client, service: &Name, instance: &Name) -> Outcome 
         }
     }
     Ok(())
+}
+
+pub fn print_text_diff(text_diff: &str) -> Outcome {
+    if text_diff.is_empty() {
+        return Ok(());
+    }
+    output::blank_line()?;
+    output::file(text_diff)
 }
 
 pub fn print_changes(changes: &[FieldChange]) -> Outcome {

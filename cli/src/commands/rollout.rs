@@ -4,17 +4,21 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use fusebox_api::{
-    Gate, Page, Promote, Receipt, Rollout, RolloutState, Verdict, VersionSummary, Why,
+    Gate, Level, Page, Promote, Receipt, Review, Rollout, RolloutState, Verdict, VersionSummary,
+    Why,
 };
-use fusebox_shared::{Name, text::Reason};
+use fusebox_shared::{
+    Name,
+    text::{Reason, as_sentence},
+};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-use super::policy;
+use super::{lint, policy};
 use crate::{
     client::Client,
     failure::{Failure, Outcome},
-    output::{self, as_sentence},
+    output,
     wait::Wait,
 };
 
@@ -26,7 +30,7 @@ const OUTAGE_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show a rollout's stage, the results of its gates, and what its canaries have not tested
+    /// Show a rollout's stage, the results of its gates, and what it has not tested
     Status {
         #[command(flatten)]
         rollout: RolloutArgs,
@@ -45,6 +49,8 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
+    /// Show what to read before you approve a version: its changes, and what lint finds
+    Review(RolloutArgs),
     /// Approve a version that someone else wrote, so that its rollout can begin
     Approve {
         /// The name of the service
@@ -89,6 +95,7 @@ impl Command {
             Self::Withdraw(ActionArgs { rollout, reason }) => {
                 rollout.act(client, "withdraw", &Why { reason }).await
             }
+            Self::Review(rollout) => rollout.review(client).await,
             Self::Approve {
                 service,
                 version,
@@ -142,6 +149,31 @@ impl RolloutArgs {
         let path = rollout_path(client, &self.service, self.version(client).await?);
         let rollout: Rollout = client.post(&format!("{path}/{action}"), body).await?;
         output::json_or_line(client.json, &rollout, &headline(&rollout))
+    }
+
+    async fn review(&self, client: &Client) -> Outcome {
+        let path = rollout_path(client, &self.service, self.version(client).await?);
+        let review: Review = client.get(&format!("{path}/review")).await?;
+        if client.json {
+            return output::json(&review);
+        }
+        print_change(&client.get(&path).await?)?;
+        policy::print_text_diff(&review.text_diff)?;
+        let Some(findings) = &review.findings else {
+            return Ok(());
+        };
+        output::blank_line()?;
+        lint::print_findings(findings)?;
+        if findings
+            .iter()
+            .all(|found| found.level == Level::NotChecked)
+        {
+            output::line("Lint finds no errors or warnings.")?;
+        }
+        if review.is_own_change {
+            output::line("You wrote this version, so another editor must approve it.")?;
+        }
+        Ok(())
     }
 
     async fn status(&self, client: &Client, wait: &Wait) -> Outcome {
@@ -275,16 +307,29 @@ fn print_progress(rollout: &Rollout) -> Outcome {
     }
 }
 
-fn print_rollout(rollout: &Rollout) -> Outcome {
+fn print_change(rollout: &Rollout) -> Outcome {
     output::line(&headline(rollout))?;
     output::line(&format!("By {}: {}", rollout.source.name, rollout.reason))?;
     output::line(&rollout.terms())?;
     output::blank_line()?;
-    policy::print_changes(&rollout.changes)?;
+    policy::print_changes(&rollout.changes)
+}
+
+fn print_rollout(rollout: &Rollout) -> Outcome {
+    print_change(rollout)?;
+    if rollout.state == RolloutState::AwaitingApproval {
+        output::line(&format!(
+            "Before you approve it, run fusebox rollout review {} {}.",
+            rollout.service, rollout.version
+        ))?;
+    }
     if let Some(progress) = &rollout.progress {
         let canaries: Vec<&str> = rollout.canaries.iter().map(Name::as_str).collect();
         output::blank_line()?;
-        output::line(&format!("Canaries: {}.", canaries.join(", ")))?;
+        output::line(&format!(
+            "Canaries, which get this version first: {}.",
+            canaries.join(", ")
+        ))?;
         output::line(&format!(
             "{}. {}",
             progress.sentence(),
@@ -308,12 +353,12 @@ fn print_gates<'a>(gates: impl IntoIterator<Item = &'a Gate>) -> Outcome {
     if rows.is_empty() {
         return Ok(());
     }
-    output::table(["GATE", "CANARIES", "REFERENCE", "VERDICT"], rows)
+    output::table(["GATE", "CANARIES", "STABLE VERSION", "VERDICT"], rows)
 }
 
 fn print_untested(rollout: &Rollout) -> Outcome {
     for untested in &rollout.unshown {
-        output::line(&format!("  Not tested by the canaries: {untested}."))?;
+        output::line(&format!("  Not tested by this rollout: {untested}."))?;
     }
     Ok(())
 }

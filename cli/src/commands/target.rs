@@ -105,7 +105,7 @@ fn print_targets(targets: &[Target]) -> Outcome {
             target.service.to_string(),
             target.url.clone(),
             humanize(Duration::from_millis(target.interval_ms)),
-            target.health.state.as_str().replace('_', " "),
+            target.health.state.title().to_lowercase(),
             target.health.sentence(),
         ]
     });

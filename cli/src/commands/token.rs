@@ -4,14 +4,16 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use fusebox_api::{CreatedToken, Done, NewToken, Role, Service, Session, Token, Why};
-use fusebox_shared::{Name, text::Reason};
+use fusebox_shared::{
+    Name,
+    text::{Reason, as_sentence},
+};
 use serde_json::json;
 
 use crate::{
     client::Client,
     failure::{Failure, Outcome},
-    input,
-    output::{self, as_sentence},
+    input, output,
 };
 
 #[derive(Subcommand)]

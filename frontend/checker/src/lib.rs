@@ -25,6 +25,10 @@ impl Rehearser {
         serde_json::to_string(&self.0.assumptions).unwrap_or_default()
     }
 
+    pub fn simulations(&self) -> u32 {
+        self.0.simulations() as u32
+    }
+
     pub fn advance(&mut self, events: u32) -> Result<f64, String> {
         self.0.advance(events)
     }
@@ -117,7 +121,7 @@ impl Checker {
         let draft = self
             .0
             .policy(text)
-            .ok_or("Mend the draft's mistakes first.")?;
+            .ok_or("Fix the draft's mistakes first.")?;
         let live = self.0.stable_policies();
         let is_changed = live
             .iter()

@@ -6,7 +6,10 @@ use gloo_net::http::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use web_sys::AbortSignal;
 
-use crate::model::{json::from_json, plan::WriteRequest};
+use crate::model::{
+    json::from_json,
+    plan::{WriteRequest, refused_field},
+};
 
 pub const PREFIX: &str = "/api/v1";
 const LARGE_RESPONSE_BYTES: usize = 50_000;
@@ -45,9 +48,7 @@ impl ApiError {
                 field: Some(field),
                 detail,
                 ..
-            }) => {
-                format!("Check the {field}: {detail}.")
-            }
+            }) => refused_field(field, label_of(field), detail),
             Self::Refused(Problem {
                 detail, findings, ..
             }) => {
@@ -60,6 +61,13 @@ impl ApiError {
             Self::Unanswered(words) => words.clone(),
         }
     }
+}
+
+/// Returns the label of the input on the page that stands for a field of the API.
+fn label_of(field: &str) -> Option<String> {
+    let selector = format!("[name=\"{field}\"][data-field]");
+    let input = leptos::prelude::document().query_selector(&selector);
+    input.ok()??.get_attribute("data-field")
 }
 
 async fn exchange(

@@ -68,6 +68,8 @@ extern "C" {
     type Rehearser;
     #[wasm_bindgen(method)]
     fn assumptions(this: &Rehearser) -> String;
+    #[wasm_bindgen(method)]
+    fn simulations(this: &Rehearser) -> u32;
     #[wasm_bindgen(method, catch)]
     fn advance(this: &Rehearser, events: u32) -> Result<f64, JsValue>;
     #[wasm_bindgen(method, catch)]
@@ -77,7 +79,7 @@ extern "C" {
 }
 
 /// A rehearsal yields to the browser after running for this long.
-const SLICE_MS: f64 = 25.0;
+const SLICE_MS: f64 = 20.0;
 const EVENTS_PER_BATCH: u32 = 4000;
 
 /// A rehearsal that is in progress.
@@ -102,20 +104,29 @@ impl Rehearsing {
         decoded(self.0.assumptions())
     }
 
+    pub fn simulations(&self) -> u32 {
+        self.0.simulations()
+    }
+
     /// Runs the rehearsal to its end. `should_continue` is called now and then with the fraction
     /// that is done. If it returns false, the rehearsal stops and the result is `None`.
     pub async fn run(
         self,
         should_continue: impl Fn(f64) -> bool,
     ) -> Option<Result<Rehearsal, String>> {
+        // Planning, simulating and drawing the result each get tasks of their own.
+        pause().await;
         let mut slice_began = Date::now();
         loop {
             let progress = match self.0.advance(EVENTS_PER_BATCH) {
                 Ok(progress) => progress,
-                Err(error) => return Some(Err(error_message(error))),
+                Err(error) => return should_continue(1.0).then(|| Err(error_message(error))),
             };
             if progress >= 1.0 {
-                return Some(self.0.finish().map(decoded).map_err(error_message));
+                pause().await;
+                let result = self.0.finish().map(decoded).map_err(error_message);
+                pause().await;
+                return should_continue(progress).then_some(result);
             }
             if Date::now() - slice_began >= SLICE_MS {
                 pause().await;

@@ -1,7 +1,7 @@
 //! Most pages show one environment. This module tracks which one that is, and fetches its services,
 //! overrides and incidents once for all of them.
 
-use fusebox_api::{ActiveOverride, Environment, Incident, ServiceSummary, links};
+use fusebox_api::{ActiveOverride, AgentCounts, Environment, Incident, ServiceSummary, links};
 use fusebox_shared::Name;
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
@@ -71,6 +71,16 @@ impl EnvironmentContext {
         self.environments
             .value
             .with(|all| all.iter().flatten().map(|e| e.name.to_string()).collect())
+    }
+
+    /// Counts a service's agents. All counts are zero for a service that is not listed.
+    pub fn agents_of(self, service: &Name) -> AgentCounts {
+        let services = self.services.value.read();
+        let found = services
+            .iter()
+            .flatten()
+            .find(|summary| summary.name == *service);
+        found.map(|summary| summary.agents).unwrap_or_default()
     }
 
     pub fn service_names(self) -> Vec<Name> {

@@ -88,6 +88,6 @@ impl SessionContext {
     /// Returns an explanation if the user's role does not include `needed`.
     pub fn missing_role(self, needed: Role) -> Option<String> {
         let role = self.session()?.role;
-        (!role.includes(needed)).then(|| format!("This takes the {needed} role. Yours is {role}."))
+        (!role.includes(needed)).then(|| format!("This needs the {needed} role. Yours is {role}."))
     }
 }

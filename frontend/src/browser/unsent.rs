@@ -26,8 +26,35 @@ pub struct UnsentText {
     pub has_unclaimed: RwSignal<bool>,
 }
 
+const KEY_PREFIX: &str = "fusebox.unsent/";
+/// These events say that the storage may have changed. A page that comes back from the browser's
+/// history has missed the other tabs' `storage` events.
+const CHANGE_EVENTS: [&str; 2] = ["storage", "pageshow"];
+
 fn prefix(auth: SessionContext) -> String {
-    format!("fusebox.unsent/{}/", untrack(|| auth.identity()))
+    format!("{KEY_PREFIX}{}/", untrack(|| auth.identity()))
+}
+
+/// Whether the browser holds an unsent text of any user.
+pub fn is_any_kept() -> bool {
+    keys().iter().any(|key| key.starts_with(KEY_PREFIX))
+}
+
+/// Follows the signed-in user's texts whose subject begins with `start`, as other tabs change them.
+/// Each comes with the rest of its subject.
+pub fn watch_subjects(start: &str) -> RwSignal<Vec<(String, String)>> {
+    let prefix = StoredValue::new(prefix(SessionContext::from_context()) + start);
+    let read = move || -> Vec<(String, String)> {
+        let prefix = prefix.get_value();
+        let entry = |key: &String| Some((key.strip_prefix(&prefix)?.to_owned(), read_item(key)?));
+        keys().iter().filter_map(entry).collect()
+    };
+    let texts = RwSignal::new(read());
+    for event in CHANGE_EVENTS {
+        let listener = window_event_listener_untyped(event, move |_| texts.set(read()));
+        on_cleanup(move || listener.remove());
+    }
+    texts
 }
 
 /// Returns the storage keys of all the signed-in user's unsent texts.
@@ -56,8 +83,7 @@ impl UnsentText {
             has_unclaimed: RwSignal::new(false),
         };
         unsent.load();
-        // A page that comes back from the browser's history has missed the other tabs' events.
-        for event in ["storage", "pageshow"] {
+        for event in CHANGE_EVENTS {
             let listener = window_event_listener_untyped(event, move |_| unsent.load());
             on_cleanup(move || listener.remove());
         }

@@ -41,8 +41,8 @@ pub fn ActionButton(
             aria-label=(!about.is_empty()).then(|| format!("{label} {about}"))
             aria-disabled=move || refusal.with(Option::is_some).then_some("true")
             title=move || refusal.get()
-            on:click=move |_| match refusal.get() {
-                Some(why) => toast.show(why),
+            on:click=move |click| match refusal.get() {
+                Some(why) => toast.answer(&click, why),
                 None => press.run(()),
             }
         >

@@ -42,6 +42,28 @@ fn focus(element: Option<Element>) {
     }
 }
 
+/// An error appears below the buttons, so that they stay where they are. If the screen has no room
+/// for that, this notes the dialog's height. The style sheet then keeps that height, and puts the
+/// error above the buttons.
+fn note_room(dialog: web_sys::HtmlDialogElement) -> Option<()> {
+    /// This is the style sheet's limit on an error's height, with the margins around it.
+    const ERROR_HEIGHT_PX: f64 = 150.0;
+    if dialog.query_selector(".actions > .notice").ok()?.is_some() {
+        return None;
+    }
+    let bounds = dialog.get_bounding_client_rect();
+    let room = window().inner_height().ok()?.as_f64()? - bounds.bottom();
+    let class = if room < ERROR_HEIGHT_PX {
+        "cramped"
+    } else {
+        ""
+    };
+    dialog.set_class_name(class);
+    let style = format!("--height: {}px", bounds.height() as i32);
+    js_sys::Reflect::set(&dialog, &"style".into(), &style.into()).ok()?;
+    Some(())
+}
+
 /// A modal dialog. A tap outside it does not close it, because that would lose what was typed.
 #[component]
 pub fn Modal(#[prop(into)] title: String, children: Children) -> impl IntoView {
@@ -62,7 +84,7 @@ pub fn Modal(#[prop(into)] title: String, children: Children) -> impl IntoView {
         request_animation_frame(move || focus(opener));
     });
     view! {
-        <dialog node_ref=element aria-labelledby="dialog-title" on:close=move |_| dialogs.close()>
+        <dialog node_ref=element aria-labelledby="dialog-title" on:click=move |_| { element.get().and_then(note_room); } on:submit=move |_| { element.get().and_then(note_room); } on:close=move |_| dialogs.close()>
             <h2 id="dialog-title" tabindex="-1" autofocus>{title}</h2>
             {children()}
         </dialog>

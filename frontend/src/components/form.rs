@@ -3,8 +3,12 @@
 
 use std::fmt::Display;
 
-use leptos::{ev::SubmitEvent, prelude::*};
+use leptos::{
+    ev::{MouseEvent, SubmitEvent},
+    prelude::*,
+};
 use serde::de::DeserializeOwned;
+use web_sys::Element;
 
 use super::Dialogs;
 use crate::{browser::submit::Submit, derived::Derived, model::plan::WriteRequest};
@@ -25,25 +29,40 @@ pub fn Form<T: DeserializeOwned + 'static>(
         event.prevent_default();
         submit.send(write.run(()), move |answer| done.run((answer,)));
     };
+    // A preset changes its field without an input event.
+    let on_click = move |event: MouseEvent| {
+        if event_target::<Element>(&event).has_attribute("aria-pressed") {
+            submit.error.set(None);
+        }
+    };
     let cancel = cancellable.then(Dialogs::from_context).map(|dialogs| {
         view! { <button type="button" on:click=move |_| dialogs.close()>"Cancel"</button> }
     });
     view! {
-        <form class="settling" novalidate on:submit=send on:input=move |_| submit.error.set(None)>
+        <form class="settling" novalidate on:submit=send on:input=move |_| submit.error.set(None) on:click=on_click>
             <div class="fields">{children()}</div>
-            {move || submit.error.get().map(|words| view! { <p class="notice tone-failing" role="alert">{words}</p> })}
             <div class="actions">
                 {cancel}
                 <button type="submit" class=class aria-busy=move || submit.busy.get().to_string()>{act}</button>
+                {error_of(submit)}
             </div>
         </form>
     }
     .into_any()
 }
 
+/// Shows why a write failed. It belongs in the bar of buttons, which is always in sight.
+pub fn error_of(submit: Submit) -> AnyView {
+    let notice = |words| view! { <p class="notice tone-failing" role="alert">{words}</p> };
+    (move || submit.error.get().map(notice)).into_any()
+}
+
 #[component]
 pub fn Field(
     label: &'static str,
+    /// The field's name in the API, so that a refusal of it can name the label.
+    #[prop(optional)]
+    name: Option<&'static str>,
     value: RwSignal<String>,
     #[prop(default = "text")] kind: &'static str,
     #[prop(default = "off")] autocomplete: &'static str,
@@ -55,7 +74,7 @@ pub fn Field(
     view! {
         <label class="field">
             <span>{label}</span>
-            <input type=kind autocomplete=autocomplete autocapitalize="none" spellcheck="false" data-first=first bind:value=value />
+            <input type=kind name=name data-field=label autocomplete=autocomplete autocapitalize="none" spellcheck="false" data-first=first bind:value=value />
             {(!hint.is_empty()).then(|| view! { <small>{hint}</small> })}
         </label>
     }
@@ -105,6 +124,9 @@ pub fn Select(
 #[component]
 pub fn Presets(
     label: &'static str,
+    /// The field's name in the API, so that a refusal of it can name the label.
+    #[prop(optional)]
+    name: Option<&'static str>,
     value: RwSignal<String>,
     presets: &'static [&'static str],
     #[prop(optional)] placeholder: &'static str,
@@ -122,7 +144,7 @@ pub fn Presets(
             <span>{label}</span>
             <div class="presets" class:wide=wide>
                 {presets.iter().map(chip).collect_view()}
-                <input type="text" aria-label=label autocomplete="off" placeholder=placeholder data-first=wide bind:value=value />
+                <input type="text" name=name data-field=label aria-label=label autocomplete="off" placeholder=placeholder data-first=wide bind:value=value />
             </div>
         </div>
     }

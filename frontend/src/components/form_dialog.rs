@@ -38,7 +38,7 @@ pub fn confirm_with(act: &'static str, sentence: String, write: WriteRequest) ->
     view! {
         <FormDialog title=act act write>
             <p class="sentence">{sentence}</p>
-            <Field label="Reason (optional)" value=reason first=true />
+            <Field label="Reason (optional)" name="reason" value=reason first=true />
         </FormDialog>
     }
     .into_any()

@@ -24,6 +24,18 @@ pub struct Fold<T> {
     pub toggle: Callback<()>,
 }
 
+impl<T> Fold<T> {
+    /// Shows a long table one page at a time, and hides no row.
+    pub fn pages_only() -> Self {
+        Self {
+            is_quiet: |_| false,
+            word: "",
+            open: true.into(),
+            toggle: Callback::new(|()| {}),
+        }
+    }
+}
+
 fn keyed<T: Data>(
     items: Derived<Vec<T>>,
     key: fn(&T) -> String,

@@ -8,6 +8,8 @@ use leptos_router::{
     components::A,
     hooks::{use_location, use_navigate},
 };
+use wasm_bindgen::JsCast;
+use web_sys::HtmlElement;
 
 use super::palette::palette;
 use crate::{
@@ -18,7 +20,10 @@ use crate::{
     },
     components::{Badge, Dialogs, Select, badge, is_outdated, options},
     derived::Derived,
-    model::tone::{StatusLabel, Tone},
+    model::{
+        tone::{StatusLabel, Tone},
+        url,
+    },
 };
 
 #[component]
@@ -31,6 +36,7 @@ pub fn Header() -> impl IntoView {
     let path = use_location().pathname;
     let home = move || links::environment(&context.environment.get());
     let map = move || format!("{}/map", home());
+    let switches = move || links::switches(&context.environment.get());
     let handoff = move || links::handoff(&context.environment.get(), None);
     let in_handoff = move || path.read().starts_with(&handoff());
     let old = is_outdated(context.services);
@@ -71,18 +77,25 @@ pub fn Header() -> impl IntoView {
         ConnectionState::Connecting => Tone::Progress.label("Connecting"),
         ConnectionState::Live => Tone::Quiet.label("Live"),
         ConnectionState::Lost => {
-            Tone::Failing.label(format!("Lost {} ago", humanize(live.silence())))
+            Tone::Failing.label(format!("Lost contact {} ago", humanize(live.silence())))
         }
     });
+    let skip = |_| {
+        let main = document().get_element_by_id("main");
+        if let Some(Ok(main)) = main.map(JsCast::dyn_into::<HtmlElement>) {
+            let _ = main.focus();
+        }
+    };
     view! {
         <header class="top">
+            <button type="button" class="skip" on:click=skip>"Skip to the page"</button>
             <a class="brand" href=home>"Fusebox"</a>
             <div class="place">
                 <Select
                     label="Environment"
                     options=Signal::derive(move || options(context.environment_names()))
                     value=Signal::derive(move || context.environment.get().to_string())
-                    choose=move |name: String| navigate(&format!("/envs/{name}"), Default::default())
+                    choose=move |name: String| navigate(&url::in_environment(&path.get_untracked(), &name), Default::default())
                 />
             </div>
             <div class="tally" class:old=move || old.get()>
@@ -90,13 +103,14 @@ pub fn Header() -> impl IntoView {
             </div>
             <div class="link"><Badge look=link /></div>
             <nav aria-label="Pages">
-                <a href=home aria-current=move || (path.read().starts_with("/envs/") && path.get() != map() && !in_handoff()).then_some("page")>"Services"</a>
+                <a href=home aria-current=move || (path.read().starts_with("/envs/") && ![map(), switches()].contains(&path.get()) && !in_handoff()).then_some("page")>"Services"</a>
+                <A href=switches>"Switches"</A>
                 <A href=map>"Map"</A>
                 <a href=handoff aria-current=move || in_handoff().then_some("page")>"Handoff"</a>
                 <A href="/audit">"Audit"</A>
                 <A href="/admin">"Admin"</A>
-                <A href="/account" attr:title="Your account">{move || auth.session().map(|session| session.source.name)}</A>
             </nav>
+            <nav class="account" aria-label="Account"><A href="/account" attr:title="Your account">{move || auth.session().map(|session| session.source.name)}</A></nav>
             <button type="button" on:click=move |_| dialogs.open(palette)>"Jump to"<kbd>"⌘K"</kbd></button>
         </header>
     }

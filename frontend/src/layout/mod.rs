@@ -4,6 +4,7 @@ mod header;
 mod palette;
 mod pinned;
 mod shortcuts;
+mod steady;
 
 use std::{mem::discriminant, time::Duration};
 
@@ -25,7 +26,7 @@ use crate::{
     },
     components::{Dialogs, Heading, Toast},
     derived::Derived,
-    pages::{self, OnDemandPage, on_demand},
+    pages::{self, OnDemandPage, demo_panels, on_demand},
 };
 
 /// The root component. The sign-in form appears at whatever address was asked for, so a link still
@@ -76,6 +77,7 @@ fn Shell() -> impl IntoView {
     let dialogs = Dialogs::provide();
     EnvironmentContext::provide();
     shortcuts::listen();
+    steady::hold_control_under_pointer();
     // An admin can change the user's role while the page is open.
     Effect::watch(
         move || live.changes.get(),
@@ -88,17 +90,18 @@ fn Shell() -> impl IntoView {
         <header::Header />
         <pinned::PinnedOverrides />
         <Outage />
-        <main>
+        <main id="main" tabindex="-1">
             {pages::access_review()}
             <FlatRoutes fallback=pages::NotFound>
                 <Route path=path!("/") view=Home />
                 <Route path=path!("/setup") view=Home />
                 <Route path=path!("/envs") view=Home />
                 <Route path=path!("/envs/:environment") view=pages::Overview />
-                <Route path=path!("/envs/:environment/services/:service") view=|| pages::service_page(|| on_demand(OnDemandPage::Charts)) />
+                <Route path=path!("/envs/:environment/services/:service") view=|| pages::service_page(|| on_demand(OnDemandPage::Charts), |environment| demo_panels(environment, OnDemandPage::DemoFaults)) />
                 <Route path=path!("/envs/:environment/services/:service/policy") view=pages::HistoryPage />
                 <Route path=path!("/envs/:environment/services/:service/edit") view=|| on_demand(OnDemandPage::Editor) />
                 <Route path=path!("/envs/:environment/services/:service/rollouts/:version") view=pages::RolloutPage />
+                <Route path=path!("/envs/:environment/switches") view=|| on_demand(OnDemandPage::Switches) />
                 <Route path=path!("/envs/:environment/map") view=|| on_demand(OnDemandPage::Map) />
                 <Route path=path!("/envs/:environment/bulk") view=pages::Bulk />
                 <Route path=path!("/envs/:environment/bulk/:bulk") view=pages::BulkPage />
@@ -109,9 +112,9 @@ fn Shell() -> impl IntoView {
                 <Route path=path!("/admin/users") view=|| on_demand(OnDemandPage::Users) />
                 <Route path=path!("/admin/tokens") view=|| on_demand(OnDemandPage::Tokens) />
                 <Route path=path!("/admin/environments") view=|| on_demand(OnDemandPage::Environments) />
-                <Route path=path!("/admin/targets") view=|| on_demand(OnDemandPage::Targets) />
-                <Route path=path!("/admin/alerts") view=|| on_demand(OnDemandPage::Rules) />
-                <Route path=path!("/admin/notices") view=|| on_demand(OnDemandPage::Destinations) />
+                <Route path=path!("/admin/targets/:environment?") view=|| on_demand(OnDemandPage::Targets) />
+                <Route path=path!("/admin/alerts/:environment?") view=|| on_demand(OnDemandPage::Rules) />
+                <Route path=path!("/admin/notices/:environment?") view=|| on_demand(OnDemandPage::Destinations) />
                 <Route path=path!("/account") view=pages::Account />
             </FlatRoutes>
         </main>
@@ -143,5 +146,8 @@ fn Outage() -> impl IntoView {
         )),
         _ => live.server_problem(),
     };
-    move || words().map(|words| view! { <p class="outage notice tone-failing">{words}</p> })
+    move || {
+        words()
+            .map(|words| view! { <p class="outage notice tone-failing" role="status">{words}</p> })
+    }
 }

@@ -12,7 +12,8 @@ use crate::{
 };
 
 const MAX_SHOWN: usize = 8;
-const ENVIRONMENT_PAGES: [(&str, &str); 3] = [
+const ENVIRONMENT_PAGES: [(&str, &str); 4] = [
+    ("Switches", "switches"),
     ("Dependency map", "map"),
     ("Handoff", "handoff"),
     ("Degrade several services", "bulk"),

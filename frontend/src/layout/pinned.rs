@@ -1,148 +1,158 @@
 //! The environment's overrides are pinned above every page, so that nobody overlooks one.
+//!
+//! The bar always has the same height, so that a new override moves nothing below it. It shows the
+//! most urgent override. Its button lays the list of all of them over the page.
 
 use fusebox_api::{ActiveOverride, ServiceState, links};
 use fusebox_shared::{control::ControlState, text::count};
-use leptos::prelude::*;
-use leptos_router::hooks::use_location;
+use leptos::{ev, prelude::*};
+use wasm_bindgen::JsCast;
+use web_sys::Element;
 
 use crate::{
     browser::{
         environment::EnvironmentContext,
         watch::{Refresh, watch_all},
     },
-    components::{Badge, is_outdated, rows, selector},
+    components::{Badge, is_outdated, rows, selector, steady_rows},
     derived::Derived,
-    model::{order::sorted, tone::Tone},
+    model::{
+        pinned::{Pinned, by_urgency, show_all_label},
+        tone::Tone,
+    },
     overrides::{OverrideActions, OverrideFacts},
 };
 
-/// The bar takes up a line even when it is empty, so that the first override does not move the page
-/// below it.
 #[component]
 pub fn PinnedOverrides() -> impl IntoView {
     let context = EnvironmentContext::from_context();
-    let open = RwSignal::new(false);
-    let on_phone = window()
-        .match_media("(width < 800px)")
-        .ok()
-        .flatten()
-        .is_some_and(|query| query.matches());
-    let path = use_location().pathname;
-    // The handoff page lists every override itself. Rows that came and went here would move its
-    // buttons.
-    let unfolded = Derived::new(move |_| {
-        if path.read().trim_end_matches('/') == links::handoff(&context.environment.get(), None) {
-            0
-        } else if on_phone {
-            1
-        } else {
-            3
-        }
-    });
     let old = is_outdated(context.overrides);
-    let total = Derived::new(move |_| {
-        context
-            .overrides
-            .value
-            .with(|all| all.as_ref().map(Vec::len))
+    let all = Derived::new(move |_| {
+        by_urgency(
+            context
+                .overrides
+                .value
+                .read()
+                .as_deref()
+                .unwrap_or_default(),
+        )
     });
-    let shown = Derived::new(move |_| {
-        let mut all = sorted(
-            context.overrides.value.get().unwrap_or_default(),
-            |active| {
-                (
-                    !active.engaged.overdue,
-                    active.engaged.position() != ControlState::KILLED,
-                    active.engaged.engaged_at,
-                )
-            },
-        );
-        all.truncate(if open.get() {
-            usize::MAX
+    let first = selector(all, |all| Vec::from_iter(all.first().cloned()));
+    let notes = Derived::new(move |_| notes(context));
+    let has_list = Derived::new(move |_| !all.read().is_empty() || !notes.read().is_empty());
+    let nothing = move || {
+        let words = if context.overrides.value.with(Option::is_some) {
+            format!("No override is engaged in {}.", context.environment.get())
+        } else if context.overrides.failure.with(Option::is_some) {
+            "Which overrides are engaged is unknown.".into()
         } else {
-            unfolded.get()
-        });
-        all
-    });
-    let in_conflict = Derived::new(move |_| {
-        context.services.value.with(|all| {
-            all.iter()
-                .flatten()
-                .any(|service| service.state == ServiceState::Conflict)
-        })
-    });
-    let killed = Derived::new(move |_| {
-        context.overrides.value.with(|all| {
-            all.iter()
-                .flatten()
-                .filter(|active| active.engaged.position() == ControlState::KILLED)
-                .count()
-        })
-    });
-    let unknown = Derived::new(move |_| {
-        let mut sentences: Vec<String> = Vec::new();
-        context.services.value.with(|all| {
-            for service in all.iter().flatten() {
-                sentences.extend_from_slice(&service.unknown_overrides);
-            }
-        });
-        sentences
-    });
-    let foot = move || {
-        match total.get() {
-        None if context.overrides.failure.with(Option::is_some) => {
-            view! { <p class="dim">"Which overrides are engaged is unknown."</p> }.into_any()
-        }
-        None => view! { <p class="dim">"Loading…"</p> }.into_any(),
-        Some(0) if !in_conflict.get() && unknown.get().is_empty() => {
-            view! { <p class="dim">{format!("No override is engaged in {}.", context.environment.get())}</p> }
-                .into_any()
-        }
-        Some(total) if total > unfolded.get() => {
-            let label = move || {
-                if open.get() {
-                    "Show fewer".into()
-                } else if unfolded.get() > 0 {
-                    format!("Show all {total} overrides")
-                } else {
-                    let kills =
-                        if killed.get() > 0 { format!(", {} KILLED", killed.get()) } else { String::new() };
-                    format!("Show {}{kills}", count(total as u64, "engaged override"))
-                }
-            };
-            view! { <button type="button" class="fold" on:click=move |_| open.set(!open.get())>{label}</button> }.into_any()
-        }
-        Some(_) => ().into_any(),
-    }
-    };
-    let doubt = move || {
-        let is_one_line = unfolded.get() == 0 && total.get() != Some(0) && !open.get();
-        (in_conflict.get() && !is_one_line)
-            .then(|| view! { <p class="dim">"Agents in conflict may hold unlisted overrides."</p> })
+            "Loading…".into()
+        };
+        (!has_list.get()).then(|| view! { <p class="dim">{words}</p> })
     };
     let others = Derived::new(move |_| {
-        let mut names = if unfolded.get() == 0 {
-            Vec::new()
-        } else {
-            context.environment_names()
-        };
+        let mut names = context.environment_names();
         names.retain(|name| name != context.environment.read().as_str());
         names
     });
+    let is_open = closable();
+    let toggle = move || {
+        let label = move || {
+            if is_open.get() {
+                "Hide".into()
+            } else {
+                show_all_label(&all.read())
+            }
+        };
+        let is_whole = move || all.read().len() == 1 && notes.read().is_empty();
+        view! {
+            <button type="button" class="toggle" class:whole=is_whole aria-expanded=move || is_open.get().to_string() on:click=move |_| is_open.set(!is_open.get())>
+                {label}
+            </button>
+        }
+    };
+    let id = |pinned: &Pinned| pinned.active.engaged.id.clone();
+    let list = move || {
+        view! { <div class="list">{steady_rows(all, id, line)}{rows(notes, String::clone, note)}</div> }
+    };
     view! {
         <section class="pinned" class:old=move || old.get() aria-label="Engaged overrides">
-            {rows(shown, |active| active.engaged.id.clone(), line)}
-            {rows(unknown, String::clone, unknown_line)}
-            {foot}
-            {doubt}
-            {rows(others, String::clone, kills_elsewhere)}
+            <div class="bar">
+                <div class="gist">
+                    {rows(first, id, line)}
+                    {nothing}
+                    {rows(notes, String::clone, note)}
+                    {rows(others, String::clone, kills_elsewhere)}
+                </div>
+                {move || has_list.get().then(toggle)}
+                {incident_link(context)}
+            </div>
+            {move || (is_open.get() && has_list.get()).then(list)}
         </section>
     }
 }
 
-/// Shows an override of a kind that only a newer release knows. The server supplies the sentence.
-fn unknown_line(sentence: Derived<String>) -> AnyView {
+/// Returns whether the list is open. Escape closes it, and so does a click on anything but its text.
+fn closable() -> RwSignal<bool> {
+    let is_open = RwSignal::new(false);
+    let clicking = window_event_listener(ev::click, move |event| {
+        let target = event_target::<Element>(&event);
+        let is_within = |selector| matches!(target.closest(selector), Ok(Some(_)));
+        if !is_within(".pinned .toggle, .pinned .list") || is_within(".list :is(a, button)") {
+            is_open.set(false);
+        }
+    });
+    let typing = window_event_listener(ev::keyup, move |event| {
+        if event.is_instance_of::<ev::KeyboardEvent>() && event.key() == "Escape" {
+            is_open.set(false);
+        }
+    });
+    on_cleanup(move || {
+        clicking.remove();
+        typing.remove();
+    });
+    is_open
+}
+
+/// Returns a sentence for each thing that is in force, or may soon be, and is not a listed override.
+fn notes(context: EnvironmentContext) -> Vec<String> {
+    let services = context.services.value.read();
+    let mut notes = Vec::new();
+    if services
+        .iter()
+        .flatten()
+        .any(|service| service.state == ServiceState::Conflict)
+    {
+        notes.push("Agents in conflict may hold unlisted overrides.".into());
+    }
+    for service in services.iter().flatten() {
+        notes.extend_from_slice(&service.unknown_overrides);
+        notes.extend(service.releasing_notes());
+    }
+    notes
+}
+
+fn note(sentence: Derived<String>) -> AnyView {
     view! { <p>{sentence.get()}</p> }.into_any()
+}
+
+/// Links to the overview while an incident is going on, because its card may be out of sight.
+fn incident_link(context: EnvironmentContext) -> impl IntoView {
+    let active = Derived::new(move |_| {
+        let incidents = context.incidents.value.read();
+        incidents
+            .iter()
+            .flatten()
+            .filter(|incident| incident.is_active())
+            .count() as u64
+    });
+    let label = move || count(active.get(), "incident");
+    let link = move || {
+        let overview = links::environment(&context.environment.get());
+        view! { <a class="badge tone-failing alerting" href=overview>{label}</a> }
+    };
+    // The place is kept while there is no link, so that the buttons beside it do not move.
+    view! { <span class="incident-place">{move || (active.get() > 0).then(link)}</span> }
 }
 
 /// Shows a line for as long as another environment has a kill switch engaged.
@@ -165,13 +175,20 @@ fn kills_elsewhere(environment: Derived<String>) -> AnyView {
     (move || has_kill.get().then(notice)).into_any()
 }
 
-fn line(active: Derived<ActiveOverride>) -> AnyView {
+fn line(pinned: Derived<Pinned>) -> AnyView {
+    let active = selector(pinned, |pinned| pinned.active.clone());
     let engaged = active.get().engaged;
+    let weaker = move || {
+        let own = active.read().engaged.position();
+        (own != pinned.read().in_force)
+            .then(|| view! { <span class="dim">{format!("This override alone: {own}")}</span> })
+    };
     view! {
         <div class=move || format!("held {}", Tone::from(&active.read().engaged).class())>
             <span class="subject">
                 <a href=links::service(&engaged.environment, &engaged.service)>{format!("{} / {}", engaged.service, engaged.control())}</a>
-                <Badge look=selector(active, |active| active.engaged.position().into()) />
+                <Badge look=selector(pinned, |pinned| pinned.in_force.into()) />
+                {weaker}
             </span>
             <OverrideFacts active />
             <OverrideActions active />

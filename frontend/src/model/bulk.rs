@@ -19,6 +19,32 @@ pub struct Selection {
     pub offered: Vec<(Name, Vec<Brownout>)>,
 }
 
+/// The services that are ticked. After "Tick all", so is any service that a higher tier adds.
+#[derive(Default)]
+pub struct Ticks {
+    is_all: bool,
+    exceptions: BTreeSet<Name>,
+}
+
+impl Ticks {
+    pub fn all() -> Self {
+        Self {
+            is_all: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn contains(&self, service: &Name) -> bool {
+        self.is_all != self.exceptions.contains(service)
+    }
+
+    pub fn toggle(&mut self, service: Name) {
+        if !self.exceptions.remove(&service) {
+            self.exceptions.insert(service);
+        }
+    }
+}
+
 impl Selection {
     /// `all` must be sorted by service.
     pub fn new(environment: Name, all: &[Brownout], tier: u32) -> Self {
@@ -35,7 +61,7 @@ impl Selection {
 
     /// Keeps the services that are ticked. One that was ticked and is no longer offered is left
     /// out.
-    pub fn only(&self, ticked: &BTreeSet<Name>) -> Self {
+    pub fn only(&self, ticked: &Ticks) -> Self {
         Self {
             offered: self
                 .offered
@@ -81,12 +107,22 @@ mod tests {
             tier,
             users_lose: None,
         });
-        let reach = |tier, ticked: &[&str]| {
+        let reach_of = |tier, ticks: &Ticks| {
             Selection::new(Name::production(), &all, tier)
-                .only(&ticked.iter().map(|text| name(text)).collect())
+                .only(ticks)
                 .reach()
         };
+        let reach = |tier, ticked: &[&str]| {
+            let mut ticks = Ticks::default();
+            for service in ticked {
+                ticks.toggle(name(service));
+            }
+            reach_of(tier, &ticks)
+        };
 
+        let mut all_but_c = Ticks::all();
+        all_but_c.toggle(name("c"));
+        assert_eq!(reach_of(2, &all_but_c), "3 brownouts in 2 services");
         assert_eq!(
             [reach(1, &["a", "b"]), reach(2, &["a", "b"]), reach(3, &[])],
             [

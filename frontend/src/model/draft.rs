@@ -21,29 +21,66 @@ pub struct Draft {
     /// Where the text was copied from, such as "version 3 of staging". It is empty if the text
     /// began as `base`.
     pub origin: String,
+    /// The reason that was typed into the save dialog. It is kept with the draft, so that it is
+    /// still there after a conflict or an expired session.
+    pub reason: String,
+    /// The rollout's settings, as the save dialog last had them.
+    pub plan: RolloutInput,
 }
 
 /// The rollout's settings, as they were typed. Blank fields take their defaults.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RolloutInput {
-    pub now: bool,
     pub stages: String,
     pub bake: String,
     pub min_calls: String,
     pub deadline: String,
 }
 
+impl Default for RolloutInput {
+    fn default() -> Self {
+        Self {
+            stages: "1,25%,100%".into(),
+            bake: "5m".into(),
+            min_calls: "300".into(),
+            deadline: String::new(),
+        }
+    }
+}
+
+impl RolloutInput {
+    /// Returns the plan as the API takes it.
+    fn to_json(&self) -> Result<Value, String> {
+        let min_calls = optional(&self.min_calls)
+            .map(|typed| typed.parse::<u64>())
+            .transpose()
+            .map_err(|_| "Minimum calls: write a whole number, such as 300.")?;
+        Ok(json!({
+            "stages": optional(&self.stages),
+            "bake": optional(&self.bake),
+            "min_calls": min_calls,
+            "deadline": optional(&self.deadline),
+        }))
+    }
+}
+
 impl Draft {
-    pub fn of(service: &Name, policy: Option<&CurrentPolicy>) -> Self {
-        let (based_on, base) = match policy.and_then(CurrentPolicy::latest) {
-            Some(latest) => (latest.version, latest.text.clone()),
-            None => (0, format!("service: \"{service}\"\n")),
-        };
+    /// Returns a draft of the version `based_on` that changes nothing yet.
+    pub fn unchanged(based_on: u64, base: String) -> Self {
         Self {
             based_on,
             text: base.clone(),
             base,
             origin: String::new(),
+            reason: String::new(),
+            plan: RolloutInput::default(),
+        }
+    }
+
+    pub fn of(service: &Name, policy: Option<&CurrentPolicy>) -> Self {
+        match policy.and_then(CurrentPolicy::latest) {
+            Some(latest) => Self::unchanged(latest.version, latest.text.clone()),
+            None => Self::unchanged(0, format!("service: \"{service}\"\n")),
         }
     }
 
@@ -63,18 +100,36 @@ impl Draft {
     }
 
     pub fn stored(&self) -> String {
-        json!({ "based_on": self.based_on, "base": self.base, "text": self.text, "origin": self.origin })
-            .to_string()
+        let stored = json!({
+            "based_on": self.based_on,
+            "base": self.base,
+            "text": self.text,
+            "origin": self.origin,
+            "reason": self.reason,
+            "stages": self.plan.stages,
+            "bake": self.plan.bake,
+            "min_calls": self.plan.min_calls,
+            "deadline": self.plan.deadline,
+        });
+        stored.to_string()
     }
 
     pub fn from_stored(stored: &str) -> Option<Self> {
         let stored: Value = serde_json::from_str(stored).ok()?;
         let text = |key| stored[key].as_str().map(String::from);
+        let usual = RolloutInput::default();
         Some(Self {
             based_on: stored["based_on"].as_u64()?,
             base: text("base")?,
             text: text("text")?,
             origin: text("origin").unwrap_or_default(),
+            reason: text("reason").unwrap_or_default(),
+            plan: RolloutInput {
+                stages: text("stages").unwrap_or(usual.stages),
+                bake: text("bake").unwrap_or(usual.bake),
+                min_calls: text("min_calls").unwrap_or(usual.min_calls),
+                deadline: text("deadline").unwrap_or(usual.deadline),
+            },
         })
     }
 
@@ -86,45 +141,40 @@ impl Draft {
         rollout: Option<&RolloutSummary>,
     ) -> Option<String> {
         let reason = if !view.mistakes.is_empty() {
-            "Mend the mistakes first.".into()
+            "Fix the mistakes first.".into()
         } else if latest != self.based_on {
-            "The policy has changed. Merge that into your draft first.".into()
+            "The policy has changed since you began. Press Merge into my draft first.".into()
         } else if !self.is_changed() && self.based_on > 0 {
             "Nothing has been changed.".into()
         } else if let Some(rollout) = rollout
             && rollout.canaries > 0
         {
-            format!("Promote or roll back version {} first.", rollout.version)
+            format!(
+                "Version {} is not stable yet. Let its rollout finish, or open it and press Make \
+                 stable or Roll back.",
+                rollout.version
+            )
         } else if view.annotations.iter().any(|annotation| annotation.blocks) {
-            "Mend each new error, or waive it with a reason.".into()
+            "Fix each new error, or waive it with a reason.".into()
         } else {
             return None;
         };
         Some(reason)
     }
 
-    pub fn save(
-        &self,
-        environment: &Name,
-        reason: &str,
-        terms: &RolloutInput,
-    ) -> Result<WriteRequest, String> {
-        let calls = optional(&terms.min_calls)
-            .filter(|_| !terms.now)
-            .map(|typed| typed.parse::<u64>());
-        let calls = calls
-            .transpose()
-            .map_err(|_| "Check the least calls: write a whole number, such as 300.")?;
-        let [stages, bake, deadline] =
-            [&terms.stages, &terms.bake, &terms.deadline].map(|typed| optional(typed));
-        let plan =
-            json!({ "stages": stages, "bake": bake, "min_calls": calls, "deadline": deadline });
+    /// Builds the write that saves the draft. If `now` is set, it goes to every instance at once.
+    pub fn save(&self, environment: &Name, now: bool) -> Result<WriteRequest, String> {
+        let plan = if now {
+            Value::Null
+        } else {
+            self.plan.to_json()?
+        };
         let body = json!({
             "files": [{ "name": "draft", "text": self.text }],
-            "reason": reason,
+            "reason": self.reason,
             "based_on": self.based_on,
-            "now": terms.now,
-            "rollout": (!terms.now).then_some(plan),
+            "now": now,
+            "rollout": plan,
         });
         Ok(WriteRequest::new(
             "POST",
@@ -192,10 +242,8 @@ mod tests {
 
     fn edited() -> Draft {
         Draft {
-            based_on: 3,
-            base: "service: a\n".into(),
             text: "service: a\nowner: \"é\"\n".into(),
-            origin: String::new(),
+            ..Draft::unchanged(3, "service: a\n".into())
         }
     }
 
@@ -206,6 +254,26 @@ mod tests {
             [kept, &edited().stored()].map(Draft::from_stored),
             [Some(edited()), Some(edited())]
         );
+    }
+
+    #[test]
+    fn what_was_typed_into_the_save_dialog_is_kept_with_the_draft() {
+        let mut draft = edited();
+        draft.reason = "Why".into();
+        draft.plan.bake = "1h".into();
+        draft.plan.stages.clear();
+        assert_eq!(Draft::from_stored(&draft.stored()), Some(draft));
+    }
+
+    #[test]
+    fn a_draft_that_waits_for_a_rollout_names_buttons_that_exist() {
+        let rollout = RolloutSummary {
+            version: 3,
+            state: fusebox_api::RolloutState::Paused,
+            canaries: 1,
+        };
+        let why = edited().why_not_savable(&EditorView::default(), 3, Some(&rollout));
+        assert!(why.unwrap().ends_with("press Make stable or Roll back."));
     }
 
     #[test]
@@ -220,27 +288,16 @@ mod tests {
                 .is_some_and(|why| why.contains("Merge"))
         );
         assert_eq!(
-            edited()
-                .save(&Name::production(), "Why", &RolloutInput::default())
-                .unwrap()
-                .body["based_on"],
+            edited().save(&Name::production(), false).unwrap().body["based_on"],
             3
         );
     }
 
     #[test]
     fn a_plan_that_is_hidden_is_neither_checked_nor_sent() {
-        let save = |now| {
-            edited().save(
-                &Name::production(),
-                "Why",
-                &RolloutInput {
-                    now,
-                    min_calls: "x".into(),
-                    ..RolloutInput::default()
-                },
-            )
-        };
+        let mut draft = edited();
+        draft.plan.min_calls = "x".into();
+        let save = |now| draft.save(&Name::production(), now);
         assert!(save(false).is_err());
         assert_eq!(save(true).unwrap().body["rollout"], Value::Null);
     }

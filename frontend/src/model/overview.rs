@@ -3,7 +3,7 @@
 use fusebox_api::{Incident, ServiceState, ServiceSummary, Sparkline, incident_of};
 use fusebox_shared::{Name, Time, time::humanize};
 
-use super::order::sorted;
+use super::{figures::ServiceFigure, order::sorted};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
@@ -14,7 +14,7 @@ pub struct Row {
     pub is_quiet: bool,
     /// Explains the state. It is empty if the state needs no explanation.
     pub note: String,
-    /// Burn, requests, retries, fallbacks and breakers.
+    /// The values of [`ServiceFigure::OF_OVERVIEW`].
     pub figures: [String; 5],
     pub sparkline: Sparkline,
 }
@@ -50,8 +50,7 @@ fn row(service: &ServiceSummary, incidents: &[Incident], clock: &dyn Fn(Time) ->
             None => health.sentence(clock),
         }
     });
-    let lagging =
-        (agents.current < agents.total).then(|| format!("Agents: {}.", agents.sentence()));
+    let lagging = (agents.current < agents.total).then(|| format!("{}.", agents.sentence()));
     let rollout = service
         .rollout
         .as_ref()
@@ -61,9 +60,9 @@ fn row(service: &ServiceSummary, incidents: &[Incident], clock: &dyn Fn(Time) ->
     let notes = conflict
         .into_iter()
         .chain(observed)
+        .chain(engaged)
         .chain(why)
         .chain(rollout)
-        .chain(engaged)
         .chain(lagging);
     Row {
         name: service.name.clone(),
@@ -73,13 +72,7 @@ fn row(service: &ServiceSummary, incidents: &[Incident], clock: &dyn Fn(Time) ->
             .filter(|_| *state == health.condition && *state != ServiceState::Normal),
         is_quiet: *state == ServiceState::Normal && service.rollout.is_none(),
         note: notes.collect::<Vec<_>>().join(" "),
-        figures: [
-            health.burn_pair(),
-            health.per_second(),
-            health.retry_share(),
-            health.fallback_share(),
-            health.breakers_in_short(),
-        ],
+        figures: ServiceFigure::OF_OVERVIEW.map(|figure| figure.value(service)),
         sparkline: health.sparkline.clone(),
     }
 }

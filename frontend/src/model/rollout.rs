@@ -22,7 +22,8 @@ pub struct RolloutAction {
     pub body: Value,
 }
 
-pub fn steps(rollout: &Rollout) -> Vec<RolloutAction> {
+/// Returns the actions that a rollout offers. A user may not approve their own change.
+pub fn steps(rollout: &Rollout, is_own_change: bool) -> Vec<RolloutAction> {
     let Rollout {
         version,
         passed,
@@ -43,31 +44,33 @@ pub fn steps(rollout: &Rollout) -> Vec<RolloutAction> {
             label,
             "promote",
             format!(
-                "Give version {version} of {service} to {reach}, without waiting for the gates."
+                "Send version {version} of {service} to {reach}, without waiting for the automatic \
+                 checks."
             ),
         )
     };
     let mut steps = match rollout.state {
         RolloutState::AwaitingApproval => {
-            return vec![
-                step(
-                    "Approve",
-                    "approve",
-                    format!(
-                        "Let version {version} of {service} go out. {}",
-                        rollout.terms()
-                    ),
-                ),
-                step(
-                    "Withdraw",
-                    "withdraw",
-                    format!("Drop version {version} of {service}, which no instance runs."),
-                ),
-            ];
+            let terms = rollout.terms();
+            let approve = step(
+                "Approve",
+                "approve",
+                format!("Approve version {version} of {service}. {terms}"),
+            );
+            let withdraw = step(
+                "Withdraw",
+                "withdraw",
+                format!("Withdraw version {version} of {service}. No instance runs it."),
+            );
+            if is_own_change {
+                return vec![withdraw];
+            }
+            return vec![approve, withdraw];
         }
         RolloutState::Running => {
             let sentence = format!(
-                "Hold version {version} of {service} where it is. Its canaries keep it, unless a gate finds harm."
+                "Send version {version} of {service} no further for now. The instances that have \
+                 it keep it, unless the automatic checks find harm."
             );
             vec![RolloutAction {
                 needs: Role::Operator,
@@ -89,7 +92,7 @@ pub fn steps(rollout: &Rollout) -> Vec<RolloutAction> {
     steps.push(promote(
         "Make stable",
         true,
-        "every instance for good".into(),
+        "every instance as the stable version".into(),
     ));
     steps
 }
@@ -128,8 +131,14 @@ impl RollbackOffer {
             to,
         } = self;
         format!(
-            "Return every instance of {service} in {environment} from version {from} to version {to}, at once. Overrides stay."
+            "Return every instance of {service} in {environment} from version {from} to version {to}, at once. Overrides stay as they are."
         )
+    }
+
+    /// Returns the path in the API of what the rollback would change.
+    pub fn diff_path(&self) -> String {
+        let service = links::service(&self.environment, &self.service);
+        format!("{service}/diff?from={}&to={}", self.from, self.to)
     }
 
     pub fn write(&self, reason: &str) -> WriteRequest {

@@ -3,8 +3,8 @@
 
 use fusebox_api::{
     Alert, AlertState, Edge, Fault, Harm, Incident, InstanceState, ItemKind, Level, LikelyCause,
-    Override, ReceiptState, RolloutState, ServiceState, Severity, StragglerState, TargetState,
-    Verdict, VersionStatus,
+    Override, ReceiptState, RolloutState, ServiceState, Severity, StragglerState, Switch,
+    TargetState, Verdict, VersionStatus,
 };
 use fusebox_authoring::editor::Annotation;
 use fusebox_shared::{
@@ -16,6 +16,8 @@ use fusebox_shared::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
     Quiet,
+    /// Something is not in use, which is neither good nor bad.
+    Idle,
     Failing,
     Degraded,
     /// A person has overridden the normal behaviour.
@@ -28,6 +30,7 @@ impl Tone {
     pub fn class(self) -> &'static str {
         match self {
             Self::Quiet => "tone-quiet",
+            Self::Idle => "tone-idle",
             Self::Failing => "tone-failing",
             Self::Degraded => "tone-degraded",
             Self::Human => "tone-human",
@@ -111,15 +114,14 @@ impl From<Alert> for StatusLabel {
 
 impl From<TargetState> for StatusLabel {
     fn from(state: TargetState) -> Self {
-        match state {
-            TargetState::Down => Tone::Failing.label("Down"),
-            TargetState::Slow => Tone::Failing.label("Slow"),
-            TargetState::TooLarge => Tone::Failing.label("Too large"),
-            TargetState::NotMetrics => Tone::Failing.label("Not metrics"),
-            TargetState::NothingKnown => Tone::Unknown.label("Nothing known"),
-            TargetState::Waiting => Tone::Progress.label("Waiting"),
-            TargetState::Up => Tone::Quiet.label("Up"),
-        }
+        use TargetState::*;
+        let tone = match state {
+            Down | Slow | TooLarge | NotMetrics => Tone::Failing,
+            NothingKnown => Tone::Unknown,
+            Waiting => Tone::Progress,
+            Up => Tone::Quiet,
+        };
+        tone.label(state.title())
     }
 }
 
@@ -129,7 +131,7 @@ impl From<InstanceState> for StatusLabel {
             InstanceState::Rejecting => Tone::Failing.label("Rejecting"),
             InstanceState::Stale => Tone::Unknown.label("Stale"),
             InstanceState::Behind => Tone::Progress.label("Behind"),
-            InstanceState::Current => Tone::Quiet.label("Current"),
+            InstanceState::Current => Tone::Quiet.label("Up to date"),
         }
     }
 }
@@ -211,6 +213,16 @@ impl From<ControlState> for StatusLabel {
             | ControlMode::Shed => Tone::Human,
         };
         tone.label(position.to_string())
+    }
+}
+
+/// A switch often has the name of a service. Its label must not read as that service's health.
+impl From<&Switch> for StatusLabel {
+    fn from(switch: &Switch) -> Self {
+        match switch.position {
+            ControlState::NORMAL => Tone::Idle.label("NORMAL, not engaged"),
+            position => position.into(),
+        }
     }
 }
 

@@ -4,9 +4,29 @@ use std::collections::BTreeMap;
 
 use fusebox_shared::Name;
 
-/// Returns the environment that a page's path names.
+/// Returns the environment that a page's path names, as in `/envs/staging/map` or
+/// `/admin/targets/staging`.
 pub fn environment_in(path: &str) -> Option<Name> {
-    path.strip_prefix("/envs/")?.split('/').next()?.parse().ok()
+    let rest = match path.strip_prefix("/admin/") {
+        Some(page) => page.split_once('/')?.1,
+        None => path.strip_prefix("/envs/")?,
+    };
+    rest.split('/').next()?.parse().ok()
+}
+
+/// Returns the page to open when the reader of `path` chooses another environment. It is the same
+/// page if every environment has one, and otherwise the overview.
+pub fn in_environment(path: &str, environment: &str) -> String {
+    let segments = Vec::from_iter(path.split('/').skip(1));
+    match segments.as_slice() {
+        ["admin", page @ ("targets" | "alerts" | "notices"), ..] => {
+            format!("/admin/{page}/{environment}")
+        }
+        ["envs", _, page @ ("switches" | "map" | "handoff")] => {
+            format!("/envs/{environment}/{page}")
+        }
+        _ => format!("/envs/{environment}"),
+    }
 }
 
 /// Returns true if a user's text is safe to use as a link. Any other scheme could run a script.
@@ -81,9 +101,27 @@ mod tests {
             Some("staging")
         );
         assert_eq!(
-            ["/audit", "/envs/", "/envs/.."].map(environment_in),
-            [None, None, None]
+            environment_in("/admin/targets/staging").as_deref(),
+            Some("staging")
         );
+        assert_eq!(
+            ["/audit", "/envs/", "/envs/..", "/admin/targets"].map(environment_in),
+            [None, None, None, None]
+        );
+    }
+
+    #[test]
+    fn choosing_an_environment_keeps_a_page_that_every_environment_has() {
+        for (path, expected) in [
+            ("/admin/targets/production", "/admin/targets/staging"),
+            ("/admin/alerts", "/admin/alerts/staging"),
+            ("/envs/production/map", "/envs/staging/map"),
+            ("/envs/production/services/map", "/envs/staging"),
+            ("/envs/production/handoffs/3", "/envs/staging"),
+            ("/audit", "/envs/staging"),
+        ] {
+            assert_eq!(in_environment(path, "staging"), expected);
+        }
     }
 
     #[test]

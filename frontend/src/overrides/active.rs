@@ -21,31 +21,16 @@ pub fn OverrideFacts(active: Derived<ActiveOverride>) -> impl IntoView {
             _ => links::receipt(&engaged.environment, &engaged.service, engaged.revision),
         }
     };
-    let reach = move || match active.with(|active| (active.applied, active.agents)) {
-        (_, 0) => "no agents".into(),
-        (applied, agents) => format!("{applied} of {agents} applied"),
-    };
     let short = move || active.with(|active| active.agents == 0 || active.applied < active.agents);
-    let owner = move || {
-        let source = &active.read().engaged.source;
-        format!(
-            "{}{}",
-            if source.kind == SourceKind::AlertRule {
-                "alert rule "
-            } else {
-                ""
-            },
-            source.name
-        )
-    };
+    let owner = move || active.read().engaged.source.label();
     let reason = move || active.read().engaged.reason.clone();
     view! {
         <span class="facts">
             <q title=reason>{reason}</q>
             <span>{owner}</span>
-            {move || active.read().stepping.as_ref().map(|ramp| view! { <strong>{if ramp.gone_back { "steps went back" } else { "releasing in steps" }}</strong> })}
+            {move || active.read().stepping.as_ref().map(|ramp| view! { <strong>{if ramp.gone_back { "its release went back a step" } else { "releasing in steps" }}</strong> })}
             <span class:alarm=move || active.read().engaged.overdue>{move || active.read().engaged.time_left(live.now())}</span>
-            <a href=receipt class:alarm=short>{reach}</a>
+            <a href=receipt class:alarm=short>{move || active.read().reach()}</a>
         </span>
     }
 }
@@ -57,7 +42,7 @@ pub fn OverrideActions(active: Derived<ActiveOverride>) -> impl IntoView {
     let engaged = active.get_untracked().engaged;
     let about = format!(
         "{}'s override on {} of {}",
-        engaged.source.name,
+        engaged.source.label(),
         engaged.control(),
         engaged.service
     );
@@ -92,8 +77,26 @@ pub fn OverrideActions(active: Derived<ActiveOverride>) -> impl IntoView {
             )
         });
     };
+    let undo_bulk = (engaged.source.kind == SourceKind::Bulk).then(|| {
+        let press = move || {
+            let Override {
+                environment,
+                source,
+                ..
+            } = active.get().engaged;
+            let all = context.overrides.value.read();
+            let own = all
+                .iter()
+                .flatten()
+                .filter(|other| other.engaged.source == source);
+            let engaged = own.count() as u32;
+            dialogs.open(move || forms::undo_bulk(&environment, &source.id, engaged));
+        };
+        view! { <ActionButton label="Undo bulk" about="change" needs=Role::Operator press /> }
+    });
     view! {
         <span class="buttons">
+            {undo_bulk}
             <ActionButton label="Change" about=about.clone() needs=Role::Operator press=change />
             <ActionButton label="Release" about needs=Role::Operator press=release />
         </span>

@@ -7,7 +7,7 @@ use leptos::prelude::*;
 use super::ReceiptView;
 use crate::{
     browser::{live::LiveUpdates, submit::Submit},
-    components::{Dialogs, Form, Modal},
+    components::{Dialogs, Form, Modal, error_of},
     model::plan::{self, WriteRequest},
 };
 
@@ -64,7 +64,9 @@ fn Outcome(flip: OverrideResult, state: RwSignal<DialogState>, undone: bool) -> 
         .iter()
         .map(|words| view! { <p class="notice tone-degraded">{words.clone()}</p> });
     let warnings = warnings.collect_view();
-    let undo = (!undone && flip.receipt.is_some()).then(|| {
+    let has_changed = !undone && flip.receipt.is_some();
+    let obstacle = plan::undo(&flip, untrack(|| live.now())).err();
+    let undo = (has_changed && obstacle.is_none()).then(|| {
         // The write is computed once, so that trying again sends the same one.
         let write = StoredValue::new(None);
         let undo = move |_| {
@@ -73,6 +75,7 @@ fn Outcome(flip: OverrideResult, state: RwSignal<DialogState>, undone: bool) -> 
         };
         view! { <button type="button" aria-busy=move || submit.busy.get().to_string() on:click=undo>"Undo"</button> }
     });
+    let obstacle = obstacle.filter(|_| has_changed);
     let done = NodeRef::<leptos::html::Button>::new();
     Effect::new(move |_| done.get().map(|button| button.focus()));
     view! {
@@ -81,11 +84,12 @@ fn Outcome(flip: OverrideResult, state: RwSignal<DialogState>, undone: bool) -> 
                 {undone.then(|| view! { <p class="sentence">"Undone. This is the receipt for going back."</p> })}
                 {receipt}
                 {warnings}
+                {obstacle.map(|words| view! { <p class="dim">{words}</p> })}
             </div>
-            {move || submit.error.get().map(|words| view! { <p class="notice tone-failing" role="alert">{words}</p> })}
             <div class="actions">
                 {undo}
                 <button type="button" class="primary" node_ref=done on:click=move |_| dialogs.close()>"Done"</button>
+                {error_of(submit)}
             </div>
         </div>
     }

@@ -1,17 +1,24 @@
 //! These are the forms that confirm engaging, changing and releasing an override.
 
 use fusebox_api::{AtExpiry, BulkReceipt, Override, links, strongest};
-use fusebox_shared::{control::OverrideKind, text::Reason, time::humanize};
+use fusebox_shared::{
+    Name,
+    control::OverrideKind,
+    switch::Percent,
+    text::{Reason, count},
+    time::humanize,
+};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
+use serde_json::{Value, json};
 
 use super::dialog::OverrideDialog;
 use crate::{
     browser::{live::LiveUpdates, local_time},
-    components::{Field, Form, Modal, Presets, Select},
+    components::{Dialogs, Field, Form, Modal, Presets, Select},
     model::{
         bulk::Selection,
-        plan::{self, ControlTarget, TermsInput},
+        plan::{self, ControlTarget, TermsInput, WriteRequest},
     },
 };
 
@@ -64,7 +71,7 @@ impl TermFields {
     fn view(self, kind: OverrideKind, lasts_label: &'static str) -> impl IntoView {
         let endings = [
             (AtExpiry::Release, "Release it"),
-            (AtExpiry::Hold, "Hold it, and show it as overdue"),
+            (AtExpiry::Hold, "Keep it on, and show it as overdue"),
         ];
         let possible = endings
             .into_iter()
@@ -86,8 +93,8 @@ impl TermFields {
             }
         };
         view! {
-            {(kind == OverrideKind::Brownout).then(|| view! { <Presets label="Share" value=self.share presets=SHARES /> })}
-            <Presets label=lasts_label value=self.lasts presets=DURATIONS placeholder="90m" />
+            {(kind == OverrideKind::Brownout).then(|| view! { <Presets label="Share" name="percent" value=self.share presets=SHARES /> })}
+            <Presets label=lasts_label name="for" value=self.lasts presets=DURATIONS placeholder="90m" />
             <Select
                 label="When the time is up"
                 options=endings
@@ -147,7 +154,7 @@ pub fn engage(
             {sentence(words)}
             {users_lose.clone().map(|loss| view! { <p><span class="dim">"Users lose: "</span>{loss}</p> })}
             {warnings.clone().into_iter().map(|words| view! { <p class="notice tone-degraded">{words}</p> }).collect_view()}
-            <Presets label="Reason" value=reason presets=if kind.is_permissive() { PERMISSIVE_REASONS } else { REASONS } placeholder="Or say it in your own words" wide=true />
+            <Presets label="Reason" name="reason" value=reason presets=if kind.is_permissive() { PERMISSIVE_REASONS } else { REASONS } placeholder="Or say it in your own words" wide=true />
             {fields.view(kind, "For")}
         </OverrideDialog>
     }
@@ -185,10 +192,40 @@ pub fn engage_bulk(chosen: Selection) -> AnyView {
         <Modal title="Degrade several services">
             <Form act="Degrade them all" write done cancellable=true>
                 {sentence(words)}
-                <Presets label="Reason" value=reason presets=REASONS placeholder="Or say it in your own words" wide=true />
-                <Presets label="Share" value=fields.share presets=SHARES />
-                <Presets label="For" value=fields.lasts presets=DURATIONS placeholder="90m" />
+                <Presets label="Reason" name="reason" value=reason presets=REASONS placeholder="Or say it in your own words" wide=true />
+                <Presets label="Share" name="percent" value=fields.share presets=SHARES />
+                <Presets label="For" name="for" value=fields.lasts presets=DURATIONS placeholder="90m" />
                 <p class="dim">{AtExpiry::PAGING_NOTE}</p>
+            </Form>
+        </Modal>
+    }
+    .into_any()
+}
+
+/// Confirms the release of a bulk change's `engaged` overrides, and then opens its receipt.
+pub fn undo_bulk(environment: &Name, id: &str, engaged: u32) -> AnyView {
+    let dialogs = Dialogs::from_context();
+    let navigate = use_navigate();
+    let reason = RwSignal::new(String::new());
+    let page = links::bulk(environment, id);
+    let path = format!("{page}/release");
+    let write = move || {
+        let body = json!({ "reason": plan::optional(&reason.get()) });
+        Ok(WriteRequest::new("POST", &path, body))
+    };
+    let done = move |_: Value| {
+        navigate(&page, Default::default());
+        dialogs.close();
+    };
+    let words = format!(
+        "Release the {} of this bulk change. All other overrides stay.",
+        count(engaged, "override")
+    );
+    view! {
+        <Modal title="Undo the bulk change">
+            <Form act="Undo the bulk change" write done cancellable=true>
+                <p class="sentence">{words}</p>
+                <Field label="Reason (optional)" name="reason" value=reason first=true />
             </Form>
         </Modal>
     }
@@ -222,7 +259,7 @@ pub fn change(active: Override) -> AnyView {
         <OverrideDialog title act="Change the override".into() write>
             {sentence(words)}
             {fields.view(kind, "From now, for")}
-            <Field label="Reason (optional)" value=reason />
+            <Field label="Reason (optional)" name="reason" value=reason />
         </OverrideDialog>
     }
     .into_any()
@@ -242,7 +279,7 @@ pub fn release(
     let words = target.release_sentence(agents, strongest(staying, &target.control()));
     let owners: Vec<_> = ending
         .iter()
-        .map(|active| format!("Engaged by {}: “{}”", active.source.name, active.reason))
+        .map(|active| format!("Engaged by {}: “{}”", active.source.label(), active.reason))
         .collect();
     let whole = staying.is_empty();
     let can_step = whole && target.kind == OverrideKind::Brownout;
@@ -252,8 +289,15 @@ pub fn release(
     });
     let every = move || Some(pace.get()).filter(|pace| pace != AT_ONCE);
     let first = target.clone();
+    let highest = ending
+        .iter()
+        .map(|active| active.percent)
+        .max()
+        .unwrap_or(Percent::ALL);
     let words = Signal::derive(move || {
-        every().map_or(words.clone(), |every| first.steps_sentence(agents, &every))
+        every().map_or(words.clone(), |every| {
+            first.steps_sentence(highest, agents, &every)
+        })
     });
     let write = move || match ending.as_slice() {
         all if every().is_some() => Ok(target.steps(all, &pace.get(), &reason.get())),
@@ -264,8 +308,8 @@ pub fn release(
         <OverrideDialog title=act.clone() act write>
             <p class="sentence" aria-live="polite">{words}</p>
             {owners.iter().map(|owner| view! { <p class="dim">{owner.clone()}</p> }).collect_view()}
-            {can_step.then(|| view! { <Presets label="Now, or in steps of" value=pace presets=PACES /> })}
-            <Field label="Reason (optional)" value=reason first=true />
+            {can_step.then(|| view! { <Presets label="Release now, or in steps that each last" name="every" value=pace presets=PACES /> })}
+            <Field label="Reason (optional)" name="reason" value=reason first=true />
         </OverrideDialog>
     }
     .into_any()

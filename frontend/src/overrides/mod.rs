@@ -7,9 +7,11 @@ mod forms;
 mod receipt;
 pub mod relief;
 mod steps;
+mod switch;
 
 pub use active::{OverrideActions, OverrideFacts, OverrideLine};
-pub use forms::{Pace, engage, engage_bulk, release};
+pub use forms::{Pace, engage, engage_bulk, release, undo_bulk};
 pub use receipt::{ReceiptView, step};
 pub use relief::relief;
 pub use steps::stepping;
+pub use switch::{engage_button, release_switch};

@@ -1,17 +1,18 @@
 //! A receipt shows, live, that a change was saved, which agents applied it, and what it did to
 //! their traffic.
 
-use fusebox_api::{Receipt, Straggler, Subject};
+use fusebox_api::{AgentCounts, Receipt, Straggler, Subject};
 use fusebox_shared::text::count;
 use leptos::prelude::*;
 
 use crate::{
     browser::{
+        environment::EnvironmentContext,
         live::LiveUpdates,
         local_time::date_time,
         watch::{Refresh, watch},
     },
-    components::{badge, loaded},
+    components::{badge, loaded, selector},
     model::tone::Tone,
 };
 
@@ -22,10 +23,12 @@ const MAX_NAMED_STRAGGLERS: usize = 12;
 pub fn ReceiptView(path: String, #[prop(optional)] first: Option<Receipt>) -> impl IntoView {
     let live = LiveUpdates::from_context();
     let watched = watch::<Receipt>(Refresh::EveryEvent, move || path.clone());
+    let context = EnvironmentContext::from_context();
     watched.fetched_at.set_value(untrack(|| live.now()));
     watched.value.set(first);
     loaded(watched, move |receipt| {
-        view! { <ol class="receipt" aria-label="Receipt">{move || steps(&receipt.get(), live)}</ol> }
+        let agents = selector(receipt, move |receipt| context.agents_of(&receipt.service));
+        view! { <ol class="receipt" aria-label="Receipt">{move || steps(&receipt.get(), agents.get(), live)}</ol> }
             .into_any()
     })
 }
@@ -34,7 +37,8 @@ pub fn step(tone: Tone, headline: String, detail: impl IntoView) -> AnyView {
     view! { <li class=tone.class()><strong>{headline}</strong><div>{detail}</div></li> }.into_any()
 }
 
-fn steps(receipt: &Receipt, live: LiveUpdates) -> Vec<AnyView> {
+/// `agents` are the service's agents as they are now.
+fn steps(receipt: &Receipt, agents: AgentCounts, live: LiveUpdates) -> Vec<AnyView> {
     let at = date_time(receipt.saved_at).second(date_time(untrack(|| live.now())));
     let subject = match &receipt.subject {
         Subject::Service => "The service, with no policy".into_any(),
@@ -48,7 +52,7 @@ fn steps(receipt: &Receipt, live: LiveUpdates) -> Vec<AnyView> {
             control, position, ..
         } => (format!("{control} "), badge(*position)).into_any(),
     };
-    let by = view! { <p class="dim">{format!("{at} by {}, revision {}", receipt.source.name, receipt.revision)}</p> };
+    let by = view! { <p class="dim">{format!("{at} by {}, revision {}", receipt.source.label(), receipt.revision)}</p> };
     let named =
         receipt
             .stragglers
@@ -69,24 +73,36 @@ fn steps(receipt: &Receipt, live: LiveUpdates) -> Vec<AnyView> {
             "Saved".into(),
             (view! { <p>{subject}</p> }, by),
         ),
-        step(
-            receipt.state.into(),
-            receipt.headline(),
-            (named.collect_view(), rest),
-        ),
+        match receipt.reached_later(agents) {
+            Some(headline) => step(
+                Tone::Quiet,
+                headline,
+                view! { <p class="dim">"They connected after it was saved."</p> },
+            ),
+            None => step(
+                receipt.state.into(),
+                receipt.headline(),
+                (named.collect_view(), rest),
+            ),
+        },
     ];
     match (&receipt.subject, receipt.traffic) {
         _ if receipt.superseded => {
             steps.push(step(Tone::Human, "Replaced by a later change".into(), ()))
         }
-        (Subject::Override { control, .. }, Some(traffic)) => {
+        (
+            Subject::Override {
+                control, position, ..
+            },
+            Some(traffic),
+        ) => {
             let tone = if traffic.total == 0 {
                 Tone::Unknown
             } else {
                 Tone::Quiet
             };
             let from = view! { <p class="dim">{format!("As reported by {}", count(traffic.agents, "agent"))}</p> };
-            steps.push(step(tone, traffic.sentence(control.lever), from));
+            steps.push(step(tone, traffic.sentence(control, position.state), from));
         }
         (Subject::Override { .. }, None) => {
             steps.push(step(Tone::Unknown, "No traffic reported yet".into(), ()))

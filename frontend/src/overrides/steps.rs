@@ -1,5 +1,5 @@
 //! This module shows the progress of a brownout that is being released in steps, with a button to
-//! stop it.
+//! stop it, and one to try again if it has gone back.
 
 use fusebox_api::{Role, Stepping};
 use leptos::prelude::*;
@@ -14,6 +14,7 @@ use crate::{
 pub fn stepping(
     target: StoredValue<ControlTarget>,
     stepping: Derived<Option<Stepping>>,
+    try_again: Callback<()>,
 ) -> AnyView {
     let live = LiveUpdates::from_context();
     let dialogs = Dialogs::from_context();
@@ -24,15 +25,17 @@ pub fn stepping(
         dialogs.open(move || confirm("Stop the steps", words.into(), "DELETE", path.clone()));
     };
     let line = move || {
-        let tone = if gone_back.get()? {
+        let gone_back = gone_back.get()?;
+        let tone = if gone_back {
             "tone-degraded"
         } else {
             "tone-progress"
         };
+        let again = gone_back.then(|| view! { <ActionButton label="Try again" about="in steps" needs=Role::Operator press=try_again /> });
         Some(view! {
             <div class=format!("notice under-way stepping {tone}")>
                 <p>{move || stepping.get().map(|ramp| ramp.sentence(live.now()))}</p>
-                <ActionButton label="Stop" about="the steps" needs=Role::Operator press=stop />
+                <span class="buttons">{again}<ActionButton label="Stop" about="the steps" needs=Role::Operator press=stop /></span>
             </div>
         })
     };

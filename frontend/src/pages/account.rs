@@ -50,7 +50,7 @@ pub fn Account() -> impl IntoView {
     let unsent_texts = unsent::keys_of(auth).len() as u64;
     let warning = (unsent_texts > 0).then(|| {
         let words = format!(
-            "Signing out erases your unsaved work in this browser: {}.",
+            "Signing out erases your unsaved work in this browser: {} of policies, notes or handoff choices.",
             count(unsent_texts, "draft")
         );
         view! { <p class="notice tone-degraded">{words}</p> }
@@ -74,9 +74,10 @@ pub fn Account() -> impl IntoView {
             <h2 hidden=lacks_password>"Password"</h2>
             <section class="panel padded" hidden=lacks_password>
                 <Form act="Change password" write=change done=changed>
-                    <Field label="Current password" value=current kind="password" autocomplete="current-password" />
+                    <Field label="Current password" name="current" value=current kind="password" autocomplete="current-password" />
                     <Field
                         label="New password"
+                        name="password"
                         value=password
                         kind="password"
                         autocomplete="new-password"

@@ -19,9 +19,10 @@ use crate::{
     model::clock,
 };
 
-const FILTERS: [&str; 8] = [
+const FILTERS: [&str; 9] = [
     "environment",
     "service",
+    "service_contains",
     "target",
     "source",
     "action",
@@ -52,7 +53,7 @@ pub fn Audit() -> impl IntoView {
         view! {
             <div class="panel audit">
                 {table(HEADINGS, selector(page, |page| page.items.clone()), |entry| entry.id.to_string(), None, row)}
-                <Show when=move || page.read().items.is_empty()><p class="empty">"No change matches."</p></Show>
+                <Show when=move || page.read().items.is_empty()><p class="empty">"No change matches these filters."</p></Show>
             </div>
             <div class="buttons pager">
                 {move || (!address.get("cursor").is_empty()).then(|| turn("Newest", ""))}
@@ -63,7 +64,7 @@ pub fn Audit() -> impl IntoView {
     };
     let zone = clock::zone(local_time::minutes_east(untrack(|| live.now())));
     let roomy = window()
-        .match_media("(min-width: 720px)")
+        .match_media("(width >= 50em)")
         .ok()
         .flatten()
         .is_some_and(|query| query.matches());
@@ -86,10 +87,9 @@ fn Filters(address: Address) -> impl IntoView {
     let set = move |key: &str, value: &str| {
         address.change(|query| query.with(key, value.trim()).with("cursor", ""))
     };
-    let select = move |label, key: &'static str, values: Signal<Vec<String>>| {
-        let all = Signal::derive(move || {
-            [vec![(String::new(), "Any".into())], options(values.get())].concat()
-        });
+    let select = move |label, key: &'static str, choices: Signal<Vec<(String, String)>>| {
+        let all =
+            Signal::derive(move || [vec![(String::new(), "Any".into())], choices.get()].concat());
         view! { <Select label options=all value=Signal::derive(move || address.get(key)) choose=move |value: String| set(key, &value) /> }
     };
     let text = move |label: &'static str, key: &'static str| {
@@ -101,8 +101,6 @@ fn Filters(address: Address) -> impl IntoView {
                     type="text"
                     name=key
                     autocapitalize="none"
-                    list=(key == "service").then_some("services")
-                    data-filter=key == "service"
                     prop:value=move || value.get()
                     on:change=move |event| set(key, &event_target_value(&event))
                 />
@@ -127,22 +125,52 @@ fn Filters(address: Address) -> impl IntoView {
             </label>
         }
     };
-    let services = Derived::new(move |_| context.service_names());
+    let action = |action: &Action| (action.to_string(), action.title().to_owned());
     view! {
         <div>
-            {select("Environment", "environment", Signal::derive(move || context.environment_names()))}
-            {text("Service", "service")}
+            {select("Environment", "environment", Signal::derive(move || options(context.environment_names())))}
+            {service_filter(address)}
             {text("Switch or other target", "target")}
             {text("Who", "source")}
-            {select("Action", "action", Action::ALL.iter().map(Action::to_string).collect::<Vec<_>>().into())}
+            {select("Action", "action", Action::ALL.iter().map(action).collect::<Vec<_>>().into())}
             {text("Reason contains", "reason")}
             {time("From", "since")}
             {time("Until", "until")}
-            <datalist id="services">
-                {move || services.get().iter().map(|name| view! { <option value=name.to_string()></option> }).collect_view()}
-            </datalist>
         </div>
     }
+}
+
+/// Typed text matches any part of a name. A link from a service's page names that service exactly,
+/// which holds until the user changes the field.
+fn service_filter(address: Address) -> AnyView {
+    let context = EnvironmentContext::from_context();
+    let services = Derived::new(move |_| context.service_names());
+    let exact = Derived::new(move |_| address.get("service"));
+    let is_exact = move || !exact.read().is_empty();
+    let value = Derived::new(move |_| {
+        if is_exact() {
+            exact.get()
+        } else {
+            address.get("service_contains")
+        }
+    });
+    let change = move |event| {
+        let typed = event_target_value(&event);
+        address.change(|query| {
+            let query = query.with("service", "").with("cursor", "");
+            query.with("service_contains", typed.trim())
+        });
+    };
+    view! {
+        <label class="field">
+            <span>{move || if is_exact() { "Service" } else { "Service contains" }}</span>
+            <input type="text" name="service_contains" autocapitalize="none" list="services" data-filter prop:value=move || value.get() on:change=change />
+        </label>
+        <datalist id="services">
+            {move || services.get().iter().map(|name| view! { <option value=name.to_string()></option> }).collect_view()}
+        </datalist>
+    }
+    .into_any()
 }
 
 fn row(entry: Derived<AuditEntry>) -> AnyView {
@@ -163,7 +191,7 @@ fn row(entry: Derived<AuditEntry>) -> AnyView {
     view! {
         <tr>
             <td class="dim"><time datetime=at.to_string()>{move || date_time(at).second(date_time(live.now()))}</time></td>
-            <td><strong title=entry.source.kind.as_str()>{entry.source.name.clone()}</strong></td>
+            <td><strong>{entry.source.label()}</strong></td>
             <td class:blank=entry.environment.is_none()>{place}</td>
             <td class="whole">
                 <details>

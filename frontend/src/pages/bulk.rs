@@ -1,7 +1,5 @@
 //! These pages degrade several services at once, and show one receipt for the whole change.
 
-use std::collections::BTreeSet;
-
 use fusebox_api::{Brownout, BulkReceipt, BulkStraggler, Role, links};
 use fusebox_shared::{Name, text::count};
 use leptos::prelude::*;
@@ -15,9 +13,12 @@ use crate::{
         local_time,
         watch::{Refresh, watch, watch_all},
     },
-    components::{ActionButton, Dialogs, Heading, Select, confirm, empty, loaded, rows, selector},
+    components::{ActionButton, Dialogs, Heading, Select, empty, loaded, rows, selector},
     derived::Derived,
-    model::{bulk::Selection, tone::Tone},
+    model::{
+        bulk::{Selection, Ticks},
+        tone::Tone,
+    },
     overrides::{self, step},
 };
 
@@ -44,7 +45,7 @@ pub fn Bulk() -> impl IntoView {
         let selection = selector(all, move |all| {
             Selection::new(context.environment.get(), all, tier.get())
         });
-        let ticked = RwSignal::new(BTreeSet::new());
+        let ticked = RwSignal::new(Ticks::default());
         let chosen = selector(selection, move |selection| selection.only(&ticked.read()));
         let offered = selector(selection, |selection| selection.offered.clone());
         let tiers = ["Tier 1, which hurts least", "Tiers 1 and 2", "Tiers 1 to 3"];
@@ -53,8 +54,6 @@ pub fn Bulk() -> impl IntoView {
                 .zip(tiers)
                 .map(|(tier, words): (u32, _)| (tier.to_string(), words.to_owned())),
         );
-        let tick_all =
-            move |_| ticked.set(offered.get().into_iter().map(|(name, _)| name).collect());
         let refusal = Signal::derive(move || {
             chosen
                 .read()
@@ -70,8 +69,8 @@ pub fn Bulk() -> impl IntoView {
             <div class="panel">
                 <div class="key">
                     <Select label="Brownouts of" options=tiers value=selector(tier, u32::to_string) choose=move |tier: String| address.set("tier", &tier) />
-                    <button type="button" on:click=tick_all>"Tick all"</button>
-                    <button type="button" on:click=move |_| ticked.set(BTreeSet::new())>"Tick none"</button>
+                    <button type="button" on:click=move |_| ticked.set(Ticks::all())>"Tick all"</button>
+                    <button type="button" on:click=move |_| ticked.set(Ticks::default())>"Tick none"</button>
                 </div>
                 {rows(offered, |(name, _)| name.to_string(), move |offer| row(offer, ticked))}
                 {move || offered.read().is_empty().then(|| empty("No policy declares a brownout of these tiers."))}
@@ -86,17 +85,10 @@ pub fn Bulk() -> impl IntoView {
     view! { <div class="reading"><Heading title="Degrade several services" />{loaded(all, body)}</div> }
 }
 
-fn row(offer: Derived<(Name, Vec<Brownout>)>, ticked: RwSignal<BTreeSet<Name>>) -> AnyView {
+fn row(offer: Derived<(Name, Vec<Brownout>)>, ticked: RwSignal<Ticks>) -> AnyView {
     let name = offer.get().0;
     let loss = |brownout: &Brownout| view! { <p>{brownout.name.to_string()}" "<span class="dim">{brownout.users_lose.clone()}</span></p> };
-    let tick = move |_| {
-        let name = offer.get().0;
-        ticked.update(|all| {
-            if !all.remove(&name) {
-                all.insert(name);
-            }
-        });
-    };
+    let tick = move |_| ticked.update(|ticks| ticks.toggle(offer.get().0));
     view! {
         <label class="offer">
             <input type="checkbox" aria-label=name.to_string() prop:checked=move || ticked.read().contains(&offer.read().0) on:change=tick />
@@ -127,13 +119,11 @@ pub fn BulkPage() -> impl IntoView {
             (whole.read().engaged == 0).then(|| "None of its overrides is in force.".to_owned())
         });
         let press = move || {
-            let path = format!("{}/release", path.get());
-            let words = format!(
-                "Release its {}. Everyone else's stay.",
-                count(whole.read().engaged, "override")
-            );
-            dialogs
-                .open(move || confirm("Undo the bulk change", words.clone(), "POST", path.clone()));
+            let BulkReceipt {
+                change, engaged, ..
+            } = whole.get();
+            let environment = context.environment.get();
+            dialogs.open(move || overrides::undo_bulk(&environment, &change.id, engaged));
         };
         view! {
             <Heading title="Bulk change"><ActionButton label="Undo" needs=Role::Operator press refusal /></Heading>
@@ -156,7 +146,7 @@ fn receipt(environment: &Name, whole: BulkReceipt) -> Vec<AnyView> {
         .skipped
         .iter()
         .map(|name| line(format!("{name} had no brownout up to tier {}.", bulk.tier)));
-    let by = view! { <p class="dim">{format!("{at} by {}: ", bulk.source.name)}<q>{bulk.reason.clone()}</q></p> };
+    let by = view! { <p class="dim">{format!("{at} by {}: ", bulk.source.label())}<q>{bulk.reason.clone()}</q></p> };
     let saved = format!("Saved: {} at {}%", bulk.reach(), bulk.percent.get());
     let late = whole
         .stragglers
@@ -182,7 +172,11 @@ fn receipt(environment: &Name, whole: BulkReceipt) -> Vec<AnyView> {
         (by, parts.collect_view(), skipped.collect_view()),
     )];
     if let Some(source) = &bulk.released_by {
-        steps.push(step(Tone::Human, format!("Undone by {}", source.name), ()));
+        steps.push(step(
+            Tone::Human,
+            format!("Undone by {}", source.label()),
+            (),
+        ));
     }
     steps.push(step(
         whole.state.into(),

@@ -57,7 +57,7 @@ fn change(entry: Derived<AuditEntry>, name_service: bool) -> AnyView {
     });
     let entry = entry.get();
     let at = entry.at;
-    let summary = format!("{} {}", entry.source.name, entry.describe());
+    let summary = format!("{} {}", entry.source.label(), entry.describe());
     let service = entry
         .service
         .as_ref()

@@ -7,10 +7,14 @@ use leptos_router::hooks::use_location;
 use serde_json::{Value, json};
 
 use crate::{
-    browser::{api, session::SessionContext},
+    browser::{api, session::SessionContext, unsent},
     components::{Field, Form, Heading},
     model::{plan::WriteRequest, url::Query},
 };
+
+/// Signing out erases a user's unsent work, so any that is left is from a session that ended.
+const WORK_IS_KEPT: &str = "Your session has ended, but your unsaved drafts and notes are kept in \
+                            this browser. Sign in as the same user to go on with them.";
 
 #[component]
 pub fn LoginPage() -> impl IntoView {
@@ -61,9 +65,10 @@ pub fn LoginPage() -> impl IntoView {
         "/setup" => view! {
             <Heading title="Create the first admin" />
             <Form act="Create admin" write=set_up done>
-                <Field label="Name" value=name autocomplete="username" hint="Shown beside every change that you make." />
+                <Field label="Name" name="name" value=name autocomplete="username" hint="Shown beside every change that you make." />
                 <Field
                     label="Password"
+                    name="password"
                     value=password
                     kind="password"
                     autocomplete="new-password"
@@ -75,14 +80,15 @@ pub fn LoginPage() -> impl IntoView {
         .into_any(),
         _ => view! {
             <Heading title="Sign in" />
+            {unsent::is_any_kept().then(|| view! { <p class="notice tone-progress" role="status">{WORK_IS_KEPT}</p> })}
             {move || sso_error().map(|why| view! { <p class="notice tone-failing" role="alert">{why.sentence()}</p> })}
             {move || has_provider.get().then(|| view! {
                 <a class="button" rel="external" href=to_provider>"Sign in with single sign-on"</a>
                 <p class="dim">"Or with a local account:"</p>
             })}
             <Form act="Sign in" write=sign_in done>
-                <Field label="Name" value=name autocomplete="username" />
-                <Field label="Password" value=password kind="password" autocomplete="current-password" />
+                <Field label="Name" name="name" value=name autocomplete="username" />
+                <Field label="Password" name="password" value=password kind="password" autocomplete="current-password" />
             </Form>
             <p class="dim">"On a new install, open the link that the server printed."</p>
         }

@@ -7,7 +7,7 @@ use leptos::prelude::*;
 
 use super::{
     incidents::{incident_cards, incidents_of},
-    service::{SHARES, call_figures},
+    service::{SHARES, call_figure_key, call_figures},
 };
 use crate::{
     browser::{
@@ -34,7 +34,7 @@ const HEADINGS: &[&str] = &[
     ">Retries",
     ">Fallback",
 ];
-const ROW_PX: usize = 88;
+const ROW_REM: f64 = 5.5;
 /// A node's width, as a fraction of a column's width.
 const NODE: f64 = 0.42;
 /// Where a call's label is on its curve. It is past the middle, because two curves that cross meet
@@ -95,7 +95,7 @@ fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
         (shown, all) if shown < all => {
             format!("{shown} of {} calls are drawn. Choose a service to see its own.", grouped(all as u64))
         }
-        _ => format!("{SHARES} A figure such as 1.04× is how many attempts are made for each call."),
+        _ => format!("Each line is labelled with its breakers, and with how many attempts are made for each call, such as 1.04×. {SHARES}"),
     }
     };
     let row = move |edge: Derived<Edge>| {
@@ -116,6 +116,7 @@ fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
             <Show when=move || drawn.with(|edges| !edges.is_empty())>
                 <div class="panel map">{move || picture(&context.environment.get(), &drawn.read(), &states.read())}</div>
                 <div class="panel edges">{table(HEADINGS, selector(drawn, |edges| sorted(edges.clone(), |edge| !map::is_troubled(edge))), |edge| format!("{} {}", edge.service, edge.dependency), None, row)}</div>
+                {call_figure_key()}
             </Show>
         </div>
     }
@@ -182,7 +183,7 @@ fn picture(environment: &Name, edges: &[Edge], states: &[(Name, ServiceState)]) 
         }
     };
     view! {
-        <div style:height=format!("{}px", rows * ROW_PX)>
+        <div style:height=format!("{}rem", rows as f64 * ROW_REM)>
             {paths(worst_first.iter().rev().map(|edge| line(edge)))}
             {worst_first.iter().rev().map(label).collect_view()}
             {nodes.iter().map(node).collect_view()}

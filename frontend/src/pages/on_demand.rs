@@ -6,24 +6,32 @@
 //! A page that is the only place to engage an override or roll back a policy must not be listed
 //! here.
 
+use fusebox_shared::Name;
 use leptos::{prelude::*, task::spawn_local};
 use wasm_split_helpers::SplitLoaderError;
 
 use super::{
-    admin, audit::Audit, editor::EditorPage, handoff::HandoffPage, map::Map, service::Charts,
+    admin, audit::Audit, demo, editor::EditorPage, handoff::HandoffPage, map::Map, service::Charts,
+    switches::SwitchesPage,
 };
+use crate::browser::session::SessionContext;
 
 #[derive(Clone, Copy)]
 pub enum OnDemandPage {
     Audit,
     /// This is a tab of a service's page.
     Charts,
+    /// The demo's fault panel.
+    DemoFaults,
+    /// The demo's guide, with its fault panel.
+    DemoGuide,
     Destinations,
     Editor,
     Environments,
     Handoff,
     Map,
     Rules,
+    Switches,
     Targets,
     Tokens,
     Users,
@@ -35,12 +43,15 @@ fn render(page: OnDemandPage) -> AnyView {
     match page {
         OnDemandPage::Audit => Audit().into_any(),
         OnDemandPage::Charts => Charts().into_any(),
+        OnDemandPage::DemoFaults => demo::Faults().into_any(),
+        OnDemandPage::DemoGuide => (demo::Guide(), demo::Faults()).into_any(),
         OnDemandPage::Destinations => admin::Destinations().into_any(),
         OnDemandPage::Editor => EditorPage().into_any(),
         OnDemandPage::Environments => admin::Environments().into_any(),
         OnDemandPage::Handoff => HandoffPage().into_any(),
         OnDemandPage::Map => Map().into_any(),
         OnDemandPage::Rules => admin::Rules().into_any(),
+        OnDemandPage::Switches => SwitchesPage().into_any(),
         OnDemandPage::Targets => admin::Targets().into_any(),
         OnDemandPage::Tokens => admin::Tokens().into_any(),
         OnDemandPage::Users => admin::Users().into_any(),
@@ -86,4 +97,11 @@ pub fn on_demand(page: OnDemandPage) -> AnyView {
     }
     };
     body.into_any()
+}
+
+/// Shows `panels` if this server is the demo, and `environment` is the one that its shop runs in.
+pub fn demo_panels(environment: &Name, panels: OnDemandPage) -> AnyView {
+    let session = untrack(|| SessionContext::from_context().session());
+    let is_shop = session.is_some_and(|session| session.demo) && *environment == Name::production();
+    is_shop.then(|| on_demand(panels)).into_any()
 }

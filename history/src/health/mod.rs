@@ -28,6 +28,8 @@ use crate::{
 pub struct Assessment {
     pub health: Health,
     pub edges: Vec<Edge>,
+    /// The calls of each route and partition.
+    pub slices: Vec<Edge>,
     pub slos: Vec<SloStatus>,
     pub outliers: Vec<Outlier>,
     pub symptoms: Symptoms,
@@ -50,6 +52,7 @@ impl Default for Assessment {
         Self {
             health,
             edges: Vec::new(),
+            slices: Vec::new(),
             slos: Vec::new(),
             outliers: Vec::new(),
             symptoms: Symptoms::default(),
@@ -86,6 +89,7 @@ pub fn calls((reported_by, values): (Reporter, MetricValues)) -> Calls {
         failed: values.sum(Counter::FAILURES, Figure::OtherFailures),
         rejected: values.sum(Counter::REJECTIONS, Figure::OtherRejections),
         fallbacks: values.sum(Counter::FALLBACKS, Figure::OtherFallbacks),
+        streams: values.or_zero(Counter::Streams),
         blind_spot: blind_spot(&values),
     }
 }
@@ -104,9 +108,7 @@ fn requests((reported_by, values): (Reporter, MetricValues)) -> Requests {
 }
 
 pub fn unreported(service: ServiceInfo<'_>, name: &str) -> Edge {
-    let declared = service
-        .policy
-        .and_then(|policy| policy.dependencies.get(name));
+    let declared = service.policy.and_then(|policy| policy.call_settings(name));
     Edge {
         service: service.name.clone(),
         dependency: name.into(),
@@ -152,8 +154,8 @@ fn calls_to(windows: &RollingWindows, dependency: &Subject) -> Option<Calls> {
         .or(first)
 }
 
-fn edge(windows: &RollingWindows, service: ServiceInfo<'_>, name: &str) -> Edge {
-    let subject = Subject::Dependency(name.into());
+fn edge(windows: &RollingWindows, service: ServiceInfo<'_>, subject: Subject) -> Edge {
+    let name = subject.called().unwrap_or_default();
     let readings = windows.live.values().filter_map(|reading| {
         let ((found, reporter), _) = reading
             .series
@@ -221,34 +223,26 @@ fn sparkline(windows: &RollingWindows, slo: Option<&SloStatus>) -> Sparkline {
 }
 
 /// Finds the most serious problem with the service's dependencies, and describes it.
-fn trouble(edges: &[Edge]) -> Option<(ServiceState, String)> {
+fn trouble<'a>(edges: impl Iterator<Item = &'a Edge> + Clone) -> Option<(ServiceState, String)> {
     let is_called = |edge: &&Edge| edge.calls.is_none_or(|calls| calls.originals != Some(0));
-    let tripped = edges.iter().filter(|edge| edge.is_tripped());
+    let tripped = edges.clone().filter(|edge| edge.is_tripped());
     let tripped = tripped
         .clone()
         .find(is_called)
         .or(tripped.clone().next())
         .map(|edge| {
-            let what = if edge.breakers.is_empty() {
-                "Calls to"
+            let (name, state) = (&edge.dependency, edge.breakers_sentence());
+            let mut why = if edge.breakers.is_empty() {
+                format!("Envoy has {state} for {name}.")
             } else {
-                "Breakers for"
+                format!("The breaker for {name} is {state}.")
             };
-            let unused = if is_called(&edge) {
-                ""
-            } else {
-                ", with no call to probe it"
-            };
-            (
-                ServiceState::Tripped,
-                format!(
-                    "{what} {}: {}{unused}.",
-                    edge.dependency,
-                    edge.breakers_sentence()
-                ),
-            )
+            if !is_called(&edge) {
+                why += " No calls are being sent, so whether it has recovered is unknown.";
+            }
+            (ServiceState::Tripped, why)
         });
-    let strained = edges.iter().filter_map(|edge| Some((edge, edge.strain()?)));
+    let strained = edges.filter_map(|edge| Some((edge, edge.strain()?)));
     let strained = strained
         .max_by_key(|(_, (bad, _))| *bad)
         .map(|(edge, (bad, all))| {
@@ -301,22 +295,31 @@ fn few_and_failing(edges: &[Edge]) -> Option<String> {
     ))
 }
 
-fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (ServiceState, String) {
-    let trouble = trouble(edges);
+fn condition(
+    health: &Health,
+    (edges, slices): (&[Edge], &[Edge]),
+    worst: Option<&SloStatus>,
+) -> (ServiceState, String) {
+    let trouble = trouble(edges.iter().chain(slices));
     let with_cause = |state, effect: String| match &trouble {
-        Some((_, cause)) => (state, format!("{effect} {cause}")),
+        Some((_, cause)) => (state, format!("{cause} {effect}")),
         None => (state, effect),
     };
-    let burning = |slo: &SloStatus, window: String| {
-        let now = slo.last_minute.burn.map_or("no requests".into(), times);
-        format!(
-            "SLO {} burns at {window}, and {now} in the last minute.",
-            slo.name
-        )
+    let last_minute = |slo: &SloStatus| match slo.last_minute.burn {
+        Some(burn) => format!(
+            "In the last minute, its error budget burned at {}, where 1× is sustainable.",
+            times(burn)
+        ),
+        None => "It had no requests in the last minute.".into(),
     };
     let firing = worst.and_then(|slo| {
-        slo.firing()
-            .map(|alert| (alert.severity, burning(slo, alert.long.sentence())))
+        let severity = slo.firing()?.severity;
+        let why = format!(
+            "So many requests have missed SLO {} that an alert fires. {}",
+            slo.name,
+            last_minute(slo)
+        );
+        Some((severity, why))
     });
     let (requests, failed) = health
         .requests
@@ -328,32 +331,23 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
         .reduce(u64::saturating_add);
     let traffic = requests.max(all_calls.unwrap_or(0));
     let flaring = worst.filter(|slo| slo.last_minute.total >= MIN_SAMPLE_SIZE);
-    let flaring = flaring.and_then(|slo| {
-        Some((
-            slo,
-            slo.last_minute
-                .burn
-                .filter(|burn| *burn > slo.paging_factor())?,
-        ))
-    });
+    let flaring = flaring.filter(|slo| slo.last_minute.burn > Some(slo.paging_factor()));
 
     if let Some((Severity::Page, why)) = firing {
         with_cause(ServiceState::Burning, why)
     } else if requests >= MIN_SAMPLE_SIZE && failed >= requests.div_ceil(20) {
         let why = format!(
-            "{} of requests failed or were shed in the last minute.",
+            "{} of requests failed or were refused in the last minute.",
             share(failed, requests)
         );
         with_cause(ServiceState::Failing, why)
-    } else if let Some((slo, burn)) = flaring {
-        with_cause(
-            ServiceState::Failing,
-            format!(
-                "SLO {} burned at {} in the last minute.",
-                slo.name,
-                times(burn)
-            ),
-        )
+    } else if let Some(slo) = flaring {
+        let why = format!(
+            "Too many requests miss SLO {}. {}",
+            slo.name,
+            last_minute(slo)
+        );
+        with_cause(ServiceState::Failing, why)
     } else if let Some(trouble) = trouble {
         trouble
     } else if let Some((_, why)) = firing {
@@ -371,7 +365,7 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
             count(requests, "request")
         );
         (ServiceState::TooFew, why)
-    } else if let Some(why) = few_and_failing(edges) {
+    } else if let Some(why) = few_and_failing(edges).or_else(|| few_and_failing(slices)) {
         (ServiceState::TooFew, why)
     } else if traffic == 0 {
         (
@@ -405,7 +399,11 @@ pub fn assess(
     let names: BTreeSet<_> = windows.dependencies().collect();
     let edges: Vec<_> = names
         .into_iter()
-        .map(|name| edge(windows, service, name))
+        .map(|name| edge(windows, service, Subject::Dependency(name.into())))
+        .collect();
+    let slices: Vec<_> = windows
+        .slices()
+        .map(|subject| edge(windows, service, subject.clone()))
         .collect();
     let slos = policy.into_iter().flat_map(|policy| &policy.slos);
     let slos: Vec<_> = slos
@@ -420,7 +418,7 @@ pub fn assess(
         }
     });
     let mut breakers = BTreeMap::new();
-    for (state, number) in edges.iter().flat_map(|edge| &edge.breakers) {
+    for (state, number) in edges.iter().chain(&slices).flat_map(|edge| &edge.breakers) {
         *breakers.entry(*state).or_default() += number;
     }
     let mut health = Health {
@@ -448,7 +446,7 @@ pub fn assess(
             .last_minute(|subject| *subject == Subject::Presence)
             .is_some()
     {
-        (health.condition, health.why) = condition(&health, &edges, worst);
+        (health.condition, health.why) = condition(&health, (&edges, &slices), worst);
         health.since = match before.health.condition {
             ServiceState::Waiting => None,
             same if same == health.condition => before.health.since,
@@ -459,6 +457,7 @@ pub fn assess(
         symptoms: Symptoms::find(windows, policy, (&health, &edges, &slos), &before.symptoms),
         health,
         edges,
+        slices,
         slos,
         outliers: windows.outlier_detector.outliers(&windows.live),
     }

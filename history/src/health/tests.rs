@@ -207,3 +207,45 @@ fn a_dependency_that_never_succeeds_is_not_healthy_however_well_requests_go() {
     let some_in_flight = health(|round| json!({ "calls": 10 * round, "successes": 8 * round }));
     assert_eq!(some_in_flight.condition, ServiceState::Normal);
 }
+
+#[test]
+fn a_failing_slice_is_not_hidden_by_its_dependency_or_counted_twice() {
+    let name: Name = "checkout".parse().unwrap();
+    for (slice, failed, breaker, expected) in [
+        ("db.charge", 0, "closed", ServiceState::Normal),
+        ("db.charge", 1, "closed", ServiceState::TooFew),
+        ("db.charge", 5, "closed", ServiceState::Strained),
+        ("db[eu]", 5, "open", ServiceState::Tripped),
+    ] {
+        let telemetry = ServiceTelemetry::default();
+        for round in 1..=24u64 {
+            let now = Time(START + round as i64 * STEP);
+            let mut own = calls(0, failed * round, 1);
+            own["breaker"] = breaker.into();
+            let status = json!({
+                "boot": "b", "sequence": round, "uptime_ms": round * 5000, "agent_version": "1", "origin": "server",
+                "dependencies": { "db": calls(1000 * round, failed * round, 1) }, "slices": { slice: own },
+            });
+            let instance = crate::Instance {
+                name: "i".into(),
+                boot: "b".into(),
+            };
+            telemetry.ingest(agent::reading(
+                instance,
+                &serde_json::from_value(status).unwrap(),
+                now,
+            ));
+            telemetry.aggregate(
+                super::ServiceInfo {
+                    name: &name,
+                    policy: None,
+                },
+                now,
+            );
+        }
+        let health = telemetry.assessment().health.clone();
+        assert_eq!(health.condition, expected, "{}", health.why);
+        assert_eq!(health.why.contains(slice), failed > 0, "{}", health.why);
+        assert_eq!(health.calls.unwrap().originals, Some(12 * (1000 + failed)));
+    }
+}

@@ -23,8 +23,13 @@ pub fn reading(instance: Instance, status: &Status, now: Time) -> CumulativeSamp
         .with(Figure::SwitchRefusals, refusals);
     let mut series = BTreeMap::from([(Subject::Presence, presence)]);
     let mut breakers = BTreeMap::new();
-    for (name, dependency) in &status.dependencies {
-        series.insert(Subject::Dependency(name.to_string()), calls(dependency));
+    for (name, dependency) in status.calls() {
+        let subject = if status.dependencies.contains_key(name) {
+            Subject::Dependency
+        } else {
+            Subject::Slice
+        };
+        series.insert(subject(name.to_string()), calls(dependency));
         let transitions = dependency.transitions.clone();
         if let Some(state) = dependency.breaker {
             breakers.insert(name.to_string(), Breaker { state, transitions });

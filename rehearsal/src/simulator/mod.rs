@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, ops::Range, rc::Rc, sync::Arc, time::Duration};
 use calling::{Call, CallId, CallResult};
 use event_queue::EventQueue;
 use fastrand::Rng;
-use fusebox_engine::{DependencyState, Overrides, Tick};
+use fusebox_engine::{Assignment, DependencyState, Overrides, Tick};
 use fusebox_shared::{Name, counters::Counter, protocol::BreakerState};
 pub use reports::AgentReport;
 use serving::{Instance, Reply, Request, RequestId};
@@ -74,7 +74,7 @@ struct Edge {
 }
 
 pub struct Simulator {
-    pub workload: Rc<Workload>,
+    workload: Rc<Workload>,
     /// The entry service is first.
     services: Vec<Service>,
     /// This is `None` if these policies never call the target.
@@ -97,7 +97,7 @@ fn tick(second: u32) -> Tick {
 }
 
 impl Simulator {
-    pub fn new(workload: Rc<Workload>, topology: &Topology<'_>) -> Self {
+    pub fn new(workload: Rc<Workload>, topology: &Topology<'_>, seed: u64) -> Self {
         let indexes: BTreeMap<&Name, usize> = topology
             .nodes
             .iter()
@@ -148,7 +148,7 @@ impl Simulator {
                 rounds,
             });
         }
-        let mut arrivals_rng = Rng::with_seed(workload.seed);
+        let mut arrivals_rng = Rng::with_seed(seed);
         let mut simulator = Self {
             target: indexes.get(&workload.target).copied(),
             recorder: Recorder::new(&workload),
@@ -257,7 +257,9 @@ impl Simulator {
 
     fn on_next_second(&mut self) {
         for (index, Edge { name, states, .. }) in self.edges.iter().enumerate() {
-            let breakers = states.iter().filter_map(DependencyState::breaker_state);
+            let breakers = states
+                .iter()
+                .filter_map(|state| state.breaker_state(Assignment::default()));
             let open = breakers
                 .filter(|breaker| *breaker != BreakerState::Closed)
                 .count();

@@ -13,7 +13,7 @@ use fusebox_api::Environment;
 use fusebox_domain::{
     Error, Result,
     access::Directory,
-    diagnosis::{RecentChanges, ServiceFacts},
+    diagnosis::{RecentChanges, ServiceFacts, Switches},
     fleet::Fleet,
     ids::ServiceId,
     model::{
@@ -83,7 +83,7 @@ fn brings_a_policy(last: &ServiceRevision, next: &ServiceRevision) -> bool {
 }
 
 impl ServiceHandle {
-    fn new(id: ServiceId, fleet: Fleet) -> Arc<Self> {
+    fn new(id: ServiceId, fleet: Fleet, changes: RecentChanges) -> Arc<Self> {
         let published = watch::Sender::new(Arc::new(ServiceRevision::empty(id.clone())));
         Arc::new(Self {
             id,
@@ -91,7 +91,7 @@ impl ServiceHandle {
             fleet: Mutex::new(fleet),
             telemetry: ServiceTelemetry::default(),
             observation: Mutex::default(),
-            changes: Mutex::default(),
+            changes: Mutex::new(Arc::new(changes)),
         })
     }
 
@@ -107,9 +107,9 @@ impl ServiceHandle {
     }
 
     /// Returns what a diagnosis needs to know about the service.
-    pub fn facts(&self) -> ServiceFacts {
+    pub fn facts(&self, switches: Switches) -> ServiceFacts {
         let changes = self.changes.lock().clone();
-        self.view(|view| ServiceFacts::new(&view, changes))
+        self.view(|view| ServiceFacts::new(&view, changes, switches))
     }
 
     pub fn current(&self) -> Arc<ServiceRevision> {
@@ -268,7 +268,11 @@ impl Registry {
             return Ok(service);
         }
         self.has_room(&id.environment, 1)?;
-        Ok(ServiceHandle::new(id, Fleet::default()))
+        Ok(ServiceHandle::new(
+            id,
+            Fleet::default(),
+            RecentChanges::default(),
+        ))
     }
 
     /// Counts the times that a service of the environment got a stable version or a candidate that
@@ -358,12 +362,13 @@ impl Registry {
             current,
             roster,
             trackers,
+            changes,
         }: Stored,
     ) {
         let now = Instant::now();
         let known = self.find(&current.id.environment, &current.id.name);
         let service = known.unwrap_or_else(|| {
-            ServiceHandle::new(current.id.clone(), Fleet::remembered(roster, now))
+            ServiceHandle::new(current.id.clone(), Fleet::remembered(roster, now), changes)
         });
         self.publish(service, Arc::new(current), trackers);
     }

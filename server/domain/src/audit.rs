@@ -112,8 +112,11 @@ impl AuditEvent {
 pub struct Filter {
     #[param(inline)]
     pub environment: Option<Name>,
+    /// The exact name of a service.
     #[param(inline)]
     pub service: Option<Name>,
+    /// Text that the service's name contains, in either letter case.
+    pub service_contains: Option<String>,
     /// The switch, instance, user or token.
     #[param(inline)]
     pub target: Option<Name>,

@@ -10,8 +10,15 @@ use std::{
 
 use fusebox_api::ChangeEvent;
 use fusebox_control::{
-    auth::Authenticator, capacity::Capacity, cluster::Cluster, jobs, queries::handoff::ReportCache,
-    readiness::Readiness, registry::Registry, telemetry::Telemetry, writer::Writer,
+    auth::Authenticator,
+    capacity::Capacity,
+    cluster::Cluster,
+    jobs,
+    queries::{handoff::ReportCache, troubles::TroubleCache},
+    readiness::Readiness,
+    registry::Registry,
+    telemetry::Telemetry,
+    writer::Writer,
 };
 use fusebox_host::clock::now;
 use fusebox_shared::Time;
@@ -42,6 +49,7 @@ pub struct Parts {
     pub telemetry: Arc<Telemetry>,
     pub auth: Arc<Authenticator>,
     pub handoff_cache: ReportCache,
+    pub troubles: Arc<TroubleCache>,
     pub frames: FrameCache,
     pub shutdown: CancellationToken,
     /// Where people reach the dashboard, with no slash at the end.
@@ -76,6 +84,7 @@ impl App {
             telemetry,
             auth: Arc::new(auth),
             handoff_cache,
+            troubles: Arc::default(),
             frames: FrameCache::default(),
             shutdown: CancellationToken::new(),
             url,

@@ -3,7 +3,6 @@
 //! [`routes`] lists every route with the permission that it needs. A handler only reads its request
 //! and calls a use case of `fusebox-control`. [`router`] adds the layers that all requests pass.
 
-mod after_response;
 mod app;
 mod assets;
 mod auth;
@@ -25,7 +24,6 @@ mod writes;
 
 use std::time::Duration;
 
-pub use after_response::AfterResponse;
 pub use app::App;
 pub use auth::{InService, until_refused};
 pub use error::{ApiError, ApiResult};
@@ -93,6 +91,7 @@ pub fn routes(app: &App) -> Routes {
                 routes!(environments::list_environments),
                 routes!(services::list_services),
                 routes!(services::get_service),
+                routes!(services::list_switches),
                 routes!(services::list_instances),
                 routes!(services::get_receipt),
                 routes!(services::export_snapshot),
@@ -109,6 +108,7 @@ pub fn routes(app: &App) -> Routes {
                 routes!(policies::get_observed),
                 routes!(policies::get_effective_policy),
                 routes!(rollouts::get_rollout),
+                routes!(rollouts::review_rollout),
                 routes!(audit::list_prior_changes),
                 routes!(bulk::list_brownouts),
                 routes!(bulk::get_bulk),

@@ -69,15 +69,12 @@ impl Listener {
                 is_kept_alive,
             };
             match self.tls.as_mut().map(Tls::acceptor) {
-                None => {
-                    let (reader, writer) = stream.into_split();
-                    open.spawn(connection.serve(reader, writer))
-                }
+                None => open.spawn(async move { connection.serve(stream).await }),
                 Some(tls) => open.spawn(async move {
-                    let secured =
-                        timeout(HANDSHAKE_TIMEOUT, Box::pin(tls.accept(stream))).await??;
-                    let (reader, writer) = tokio::io::split(secured);
-                    connection.serve(reader, writer).await
+                    let handshake = timeout(HANDSHAKE_TIMEOUT, Box::pin(tls.accept(stream)));
+                    if let Ok(Ok(secured)) = handshake.await {
+                        connection.serve(Box::new(secured)).await;
+                    }
                 }),
             };
         }

@@ -3,14 +3,11 @@
 use std::convert::Infallible;
 
 use axum::{
-    Extension,
     body::{Body, Bytes},
     response::{IntoResponse, Response},
 };
 use futures_util::{Stream, StreamExt};
 use serde::Serialize;
-
-use crate::AfterResponse;
 
 /// Encodes one event, which many streams can then share. Compact JSON has no line break in it.
 pub fn frame(event: &str, data: &impl Serialize) -> Bytes {
@@ -24,10 +21,5 @@ pub fn respond(frames: impl Stream<Item = Bytes> + Send + 'static) -> Response {
         ("content-type", "text/event-stream"),
         ("x-accel-buffering", "no"),
     ];
-    (
-        headers,
-        Extension(AfterResponse::Stream),
-        Body::from_stream(frames.map(Ok::<_, Infallible>)),
-    )
-        .into_response()
+    (headers, Body::from_stream(frames.map(Ok::<_, Infallible>))).into_response()
 }

@@ -71,6 +71,7 @@ fn failed_share(dependency: &ObservedDependency) -> String {
         failed: dependency.failures(),
         rejected: dependency.rejected,
         fallbacks: dependency.fallbacks,
+        streams: 0,
         blind_spot: dependency.blind_spot,
     };
     calls.failed_share()
@@ -178,9 +179,9 @@ fn describe(observed: &Observed, exposition: &Exposition) -> Outcome {
         None if observed.dependencies.is_empty() && observed.is_proxy => {
             output::line("It is a proxy, and has no figures of any call or request.")?
         }
-        None if observed.dependencies.is_empty() => output::line(
-            "It has no metrics of Resilience4j, MicroProfile, Envoy, Istio or Spring.",
-        )?,
+        None if observed.dependencies.is_empty() => {
+            output::line(fusebox_api::NO_SUPPORTED_METRICS)?
+        }
         None => {}
     }
     for dependency in &observed.dependencies {

@@ -124,13 +124,13 @@ async fn run_command(command: Command, connection: Connection) -> Outcome {
         }
         Command::Demo(Listen { listen }) => crate::demo::run(&listen).await.map_err(failed),
         Command::Sidecar(settings) => {
-            let mut agent = fusebox_agent::Agent::builder(settings.service.as_str())
-                .environment(connection.environment())
-                .url(connection.url);
+            let environment = connection.environment().to_owned();
+            let mut agent =
+                fusebox_agent::Agent::builder(settings.service.as_str()).url(connection.url);
             if let Some(token) = connection.token {
                 agent = agent.token(token);
             }
-            fusebox_sidecar::run(agent, *settings)
+            fusebox_sidecar::run(agent, &environment, *settings)
                 .await
                 .map_err(|error| match error {
                     fusebox_sidecar::Error::Usage(why) => Failure::Usage(why),

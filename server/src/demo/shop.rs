@@ -3,13 +3,23 @@
 //! The shop has five services of three instances each. Every instance has its own agent and its own
 //! port on loopback.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use fusebox_agent::Agent;
 use fusebox_api::Fault;
 use fusebox_shared::Name;
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
+use tokio::{
+    net::TcpListener,
+    time::{Interval, MissedTickBehavior},
+};
 
 use super::{instance, meter::Meter};
 
@@ -20,7 +30,7 @@ const NAMES: [&str; 5] = [
     "recommendations",
     "payments",
 ];
-const INSTANCES: usize = 3;
+pub const INSTANCES: usize = 3;
 
 const VISIT_INTERVAL: Duration = Duration::from_millis(25);
 const CUSTOMERS: u32 = 5000;
@@ -28,21 +38,55 @@ const CUSTOMERS: u32 = 5000;
 pub struct Shop {
     pub services: Vec<ShopService>,
     pub client: reqwest::Client,
+    /// During a sale, twice as many customers come, and discounts take pricing much longer.
+    pub has_sale: AtomicBool,
+}
+
+/// What the demo's agents need in order to connect to its server.
+#[derive(Clone)]
+pub struct AgentSettings {
+    pub url: String,
+    pub token: String,
+    /// Each agent keeps its files in a folder of its own within this one.
+    pub folder: PathBuf,
 }
 
 pub struct ShopService {
     pub name: Name,
     pub fault: Mutex<Fault>,
     pub meter: Mutex<Meter>,
-    urls: Vec<String>,
+    pub urls: Vec<String>,
 }
 
 /// The port of an instance that has not started yet. All ports are bound first, so that each
 /// instance knows the addresses of the others.
 pub struct BoundListener {
     service: &'static str,
-    instance: String,
+    number: usize,
     listener: TcpListener,
+}
+
+/// Customers arrive at a steady rate however slow the shop is, as real ones do.
+pub fn arrivals() -> Interval {
+    let mut arrivals = tokio::time::interval(VISIT_INTERVAL);
+    arrivals.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    arrivals
+}
+
+impl AgentSettings {
+    /// Starts the agent of one instance of a service.
+    pub async fn start(&self, service: &str, number: usize) -> anyhow::Result<Agent> {
+        let instance = format!("{service}-{number}");
+        let folder = self.folder.join(&instance);
+        let agent = Agent::builder(service)
+            .url(&self.url)
+            .token(&self.token)
+            .environment("production")
+            .instance(instance)
+            .emergency_file(folder.join("emergency.yaml"))
+            .state_dir(folder);
+        Ok(agent.start().await?)
+    }
 }
 
 impl Shop {
@@ -56,7 +100,7 @@ impl Shop {
                 urls.push(format!("http://{}", listener.local_addr()?));
                 listeners.push(BoundListener {
                     service: name,
-                    instance: format!("{name}-{number}"),
+                    number,
                     listener,
                 });
             }
@@ -73,53 +117,51 @@ impl Shop {
             .no_proxy()
             .timeout(Duration::from_secs(5))
             .build()?;
-        Ok((Arc::new(Self { services, client }), listeners))
+        let shop = Self {
+            services,
+            client,
+            has_sale: AtomicBool::new(false),
+        };
+        Ok((Arc::new(shop), listeners))
     }
 
     /// Starts every instance, and returns their agents.
     pub async fn start(
         self: &Arc<Self>,
         listeners: Vec<BoundListener>,
-        url: &str,
-        token: &str,
-        folder: &Path,
+        settings: &AgentSettings,
     ) -> anyhow::Result<Vec<Agent>> {
         let mut agents = Vec::new();
         for BoundListener {
             service,
-            instance,
+            number,
             listener,
         } in listeners
         {
-            let folder = folder.join(&instance);
-            let agent = Agent::builder(service)
-                .url(url)
-                .token(token)
-                .environment("production")
-                .instance(instance);
-            let agent = agent
-                .emergency_file(folder.join("emergency.yaml"))
-                .state_dir(folder)
-                .start()
-                .await?;
-            let routes = instance::routes(self.clone(), service, agent.clone());
+            let agent = settings.start(service, number).await?;
+            let routes = instance::routes(self.clone(), service, agent.clone())?;
             tokio::spawn(axum::serve(listener, routes).into_future());
             agents.push(agent);
         }
         Ok(agents)
     }
 
-    /// Customers arrive at a steady rate however slow the shop is, as real ones do.
     pub async fn receive_customers(self: Arc<Self>) {
-        let mut arrivals = tokio::time::interval(VISIT_INTERVAL);
-        arrivals.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+        let mut arrivals = arrivals();
         loop {
             arrivals.tick().await;
-            let customer = format!("customer-{}", fastrand::u32(..CUSTOMERS));
-            let page = ["home", "home", "basket", "basket", "order"][fastrand::usize(..5)];
-            if let Some(visit) = self.request("storefront", page, &customer) {
-                tokio::spawn(self.client.execute(visit));
+            self.receive_customer();
+            if self.has_sale.load(Relaxed) {
+                self.receive_customer();
             }
+        }
+    }
+
+    fn receive_customer(&self) {
+        let customer = format!("customer-{}", fastrand::u32(..CUSTOMERS));
+        let page = ["home", "home", "basket", "basket", "order"][fastrand::usize(..5)];
+        if let Some(visit) = self.request("storefront", page, &customer) {
+            tokio::spawn(self.client.execute(visit));
         }
     }
 

@@ -37,10 +37,12 @@ dependencies:
     bulkhead: { max_concurrent: 20 }
     fallback: { max_staleness: 10m, keeps: The list holds the best sellers. }
   payments:
-    idempotent: keyed
     timeout: 1s
     breaker: { window: 10s, min_calls: 10, open_for: 5s }
     bulkhead: { max_concurrent: 30 }
+    # The payments service speaks gRPC, in which a method is a path.
+    routes:
+      - { name: charge, match: /shop.Payments/Charge, idempotent: keyed }
 switches:
   recommendations:
     kind: brownout

@@ -7,7 +7,11 @@ use fusebox_domain::{
     audit::{AuditEvent, Filter},
     ids::ServiceId,
 };
-use fusebox_shared::Time;
+use fusebox_shared::{
+    Time,
+    limits::NAME_CHARS,
+    text::{plain, truncate},
+};
 use sqlx::{any::AnyRow, query};
 
 use crate::{
@@ -59,6 +63,20 @@ pub(super) fn add_all(
     statements.add(&rows, insert)
 }
 
+/// Returns a `LIKE` pattern for lower-case text that contains `part`, or an empty string if there is
+/// no filter. The pattern's escape character is `!`.
+fn containing(part: Option<String>) -> String {
+    let Some(part) = part else {
+        return String::new();
+    };
+    let literal = part
+        .to_lowercase()
+        .replace('!', "!!")
+        .replace('%', "!%")
+        .replace('_', "!_");
+    format!("%{literal}%")
+}
+
 /// Lists up to `limit` entries with ids under `below`, newest first.
 pub async fn list(
     db: &mut Connection,
@@ -67,12 +85,11 @@ pub async fn list(
     below: i64,
     limit: usize,
 ) -> Result<Vec<AuditEntry>> {
-    let literal = |text: String| {
-        text.to_lowercase()
-            .replace('!', "!!")
-            .replace('%', "!%")
-            .replace('_', "!_")
-    };
+    // No name is this long or has a control character, and a database would refuse such a pattern.
+    let service_part = filter
+        .service_contains
+        .as_deref()
+        .map(|part| plain(&truncate(part, NAME_CHARS)));
     let known_actions: String = Action::ALL
         .iter()
         .map(|action| format!(" {action} "))
@@ -84,6 +101,7 @@ pub async fn list(
            AND ($7 = '' OR LOWER(source_name) = LOWER($7))
            AND ($8 = '' OR action = $8 OR ($8 = 'unknown' AND $12 NOT LIKE '% ' || action || ' %'))
            AND ($9 = '' OR reason_lower LIKE $9 ESCAPE '!')
+           AND ($13 = '' OR LOWER(service) LIKE $13 ESCAPE '!')
            AND ($10 = 1 OR (action NOT LIKE 'user.%' AND action NOT LIKE 'token.%'))
          ORDER BY id DESC LIMIT $11",
     )
@@ -95,10 +113,11 @@ pub async fn list(
     .bind(filter.target.as_deref().unwrap_or_default())
     .bind(filter.source.as_deref().unwrap_or_default())
     .bind(filter.action.map_or("", |action| action.as_str()))
-    .bind(filter.reason.as_ref().map_or(String::new(), |words| format!("%{}%", literal(words.to_string()))))
+    .bind(containing(filter.reason.as_ref().map(ToString::to_string)))
     .bind(i64::from(with_access))
     .bind(limit as i64)
-    .bind(known_actions);
+    .bind(known_actions)
+    .bind(containing(service_part));
     Ok(readable("audit", &rows.fetch_all(db).await?, entry))
 }
 
@@ -123,6 +142,29 @@ pub async fn of_service(
         &select.bind(limit as i64).fetch_all(db).await?,
         entry,
     ))
+}
+
+/// Lists the newest `limit` entries from `since` on that changed or ended an override which forced
+/// one of a service's breakers. The newest comes first.
+pub async fn of_forced_breakers(
+    db: &mut Connection,
+    id: &ServiceId,
+    since: Time,
+    limit: usize,
+) -> Result<Vec<AuditEntry>> {
+    let select = query(
+        "SELECT * FROM audit WHERE environment = $1 AND service = $2 AND at >= $3
+           AND before_json LIKE '%\"kind\":\"force%'
+         ORDER BY at DESC, id DESC LIMIT $4",
+    );
+    let rows = select
+        .bind(id.environment.as_str())
+        .bind(id.name.as_str())
+        .bind(since.0)
+        .bind(limit as i64)
+        .fetch_all(db)
+        .await?;
+    Ok(readable("audit", &rows, entry))
 }
 
 /// Lists an environment's newest `limit` entries from `since` on, newest first.

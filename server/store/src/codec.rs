@@ -31,7 +31,7 @@ pub fn encode_error(why: serde_json::Error) -> Error {
 
 /// Encodes a value as its record.
 pub fn to_json(value: &impl Storable) -> Result<String> {
-    serde_json::to_string(&value.to_record()).map_err(encode_error)
+    value.to_json().map_err(encode_error)
 }
 
 /// Encodes JSON that has no record, or that must be stored again as it was read.

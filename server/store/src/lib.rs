@@ -30,6 +30,7 @@ pub mod identity;
 pub mod outbox;
 pub mod overrides;
 pub mod policies;
+pub mod recent_changes;
 mod records;
 pub mod replicas;
 pub mod reviews;

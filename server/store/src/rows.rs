@@ -5,10 +5,14 @@
 //! parameter, which the statement sees as a table called `given`. That table has a column for each
 //! cell, and the column `ordinal`, which counts the rows from 0.
 //!
+//! A single row is sent as ordinary parameters instead. It can hold the names of a whole fleet, and
+//! escaping and parsing those as JSON would delay a flip.
+//!
 //! To look rows up, write `given CROSS JOIN some_table`. SQLite takes that as the order of the
 //! join, and uses the index.
 
 use fusebox_domain::ids::ServiceId;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sqlx::{
     Any, AssertSqlSafe,
@@ -22,10 +26,25 @@ use crate::{
     codec::{RowExt, encode_error},
 };
 
+#[derive(Clone, Copy)]
+enum SqlType {
+    Text,
+    BigInt,
+}
+
+impl SqlType {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Text => "TEXT",
+            Self::BigInt => "BIGINT",
+        }
+    }
+}
+
 /// One column's value in one row.
 pub struct Cell {
     column: &'static str,
-    sql_type: &'static str,
+    sql_type: SqlType,
     value: Value,
 }
 
@@ -33,7 +52,7 @@ pub struct Cell {
 pub fn text(column: &'static str, value: impl Into<Value>) -> Cell {
     Cell {
         column,
-        sql_type: "TEXT",
+        sql_type: SqlType::Text,
         value: value.into(),
     }
 }
@@ -42,7 +61,7 @@ pub fn text(column: &'static str, value: impl Into<Value>) -> Cell {
 pub fn integer(column: &'static str, value: impl Into<Value>) -> Cell {
     Cell {
         column,
-        sql_type: "BIGINT",
+        sql_type: SqlType::BigInt,
         value: value.into(),
     }
 }
@@ -51,7 +70,7 @@ pub fn integer(column: &'static str, value: impl Into<Value>) -> Cell {
 #[derive(Default)]
 pub struct Rows {
     /// Each column's name and type, taken from the first row.
-    columns: Vec<(&'static str, &'static str)>,
+    columns: Vec<(&'static str, SqlType)>,
     /// Each row's ordinal, followed by its cells.
     values: Vec<Vec<Value>>,
 }
@@ -78,14 +97,14 @@ impl Rows {
     }
 
     fn encode(&self, statement: &str) -> Result<Statement> {
-        let mut columns = String::from("CAST(value ->> 0 AS BIGINT) AS ordinal");
-        for (index, (column, sql_type)) in self.columns.iter().enumerate() {
-            columns += &format!(", CAST(value ->> {} AS {sql_type}) AS {column}", index + 1);
-        }
+        let given = match self.values.as_slice() {
+            [row] => Given::One(row[1..].to_vec()),
+            rows => Given::Many(serde_json::to_string(rows).map_err(encode_error)?),
+        };
         Ok(Statement {
-            columns,
+            columns: self.columns.clone(),
+            given,
             body: statement.to_owned(),
-            rows: serde_json::to_string(&self.values).map_err(encode_error)?,
         })
     }
 
@@ -106,7 +125,7 @@ impl Rows {
         if self.values.is_empty() {
             return Ok(found);
         }
-        let query = self.encode(select)?.into_query(db);
+        let query = self.encode(select)?.into_query(db)?;
         for row in query.fetch_all(db).await? {
             let ordinal: usize = row.number("ordinal")?;
             if let Some(rows) = found.get_mut(ordinal) {
@@ -118,29 +137,69 @@ impl Rows {
 }
 
 struct Statement {
-    /// The select list that makes the table `given`.
-    columns: String,
+    columns: Vec<(&'static str, SqlType)>,
+    given: Given,
     body: String,
+}
+
+enum Given {
+    /// The cells of the only row.
+    One(Vec<Value>),
     /// The rows, encoded as JSON.
-    rows: String,
+    Many(String),
 }
 
 impl Statement {
-    /// The SQL is made only of this program's own literals. Every value travels in the parameter.
-    fn into_query(self, db: &Connection) -> Query<'static, Any, AnyArguments> {
-        let elements = if db.is_sqlite() {
-            "json_each($1)"
-        } else {
-            "jsonb_array_elements(CAST($1 AS JSONB))"
-        };
+    /// The SQL is made only of this program's own literals. Every value travels in a parameter.
+    fn into_query(self, db: &Connection) -> Result<Query<'static, Any, AnyArguments>> {
         let Self {
             columns,
+            given,
             body,
-            rows,
         } = self;
-        let sql = format!("WITH given AS MATERIALIZED (SELECT {columns} FROM {elements}) {body}");
-        query(AssertSqlSafe(sql)).bind(rows)
+        let select_list = |cell: fn(usize) -> String| {
+            let mut list = String::new();
+            for (number, (column, sql_type)) in (1..).zip(&columns) {
+                list += &format!(
+                    ", CAST({} AS {}) AS {column}",
+                    cell(number),
+                    sql_type.name()
+                );
+            }
+            list
+        };
+        match given {
+            Given::One(cells) => {
+                let list = select_list(|number| format!("${number}"));
+                let sql =
+                    format!("WITH given AS (SELECT CAST(0 AS BIGINT) AS ordinal{list}) {body}");
+                let mut query = query(AssertSqlSafe(sql));
+                for ((_, sql_type), cell) in columns.iter().zip(cells) {
+                    query = match sql_type {
+                        SqlType::Text => query.bind(parameter::<String>(cell)?),
+                        SqlType::BigInt => query.bind(parameter::<i64>(cell)?),
+                    };
+                }
+                Ok(query)
+            }
+            Given::Many(rows) => {
+                let elements = if db.is_sqlite() {
+                    "json_each($1)"
+                } else {
+                    "jsonb_array_elements(CAST($1 AS JSONB))"
+                };
+                let list = select_list(|number| format!("value ->> {number}"));
+                let select =
+                    format!("SELECT CAST(value ->> 0 AS BIGINT) AS ordinal{list} FROM {elements}");
+                let sql = format!("WITH given AS MATERIALIZED ({select}) {body}");
+                Ok(query(AssertSqlSafe(sql)).bind(rows))
+            }
+        }
     }
+}
+
+fn parameter<T: DeserializeOwned>(cell: Value) -> Result<Option<T>> {
+    serde_json::from_value(cell).map_err(encode_error)
 }
 
 /// Statements that are ready to send. Encoding many rows takes time, and this type lets a caller do
@@ -180,7 +239,7 @@ impl Statements {
 
     pub async fn send(self, db: &mut Connection) -> Result<()> {
         for statement in self.0 {
-            let query = statement.into_query(db);
+            let query = statement.into_query(db)?;
             query.execute(&mut *db).await?;
         }
         Ok(())

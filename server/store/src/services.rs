@@ -7,6 +7,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use fusebox_domain::{
+    diagnosis::RecentChanges,
     fleet::Unsaved,
     ids::{AgentId, ServiceId},
     model::{
@@ -31,6 +32,8 @@ pub struct Stored {
     pub current: ServiceRevision,
     pub roster: Vec<AgentId>,
     pub trackers: Vec<AckTracker>,
+    /// This is empty until [`crate::recent_changes::recall`] has filled it in.
+    pub changes: RecentChanges,
 }
 
 /// The rows that were read for one service.
@@ -196,6 +199,7 @@ impl Fetched {
             current,
             roster,
             trackers,
+            changes: RecentChanges::default(),
         })
     }
 

@@ -228,6 +228,22 @@ wire! {
     }
 }
 
+/// The id and the name of `FUSEBOX_ADMIN_TOKEN`. No user can have this name.
+pub const ADMIN_TOKEN: &str = "admin-token";
+
+impl Source {
+    /// Names the source for people. A token or an alert rule may have the same name as a user, so
+    /// its kind is added, as in "ana (token)".
+    pub fn label(&self) -> String {
+        let name = &self.name;
+        match self.kind {
+            SourceKind::Token if name != ADMIN_TOKEN => format!("{name} (token)"),
+            SourceKind::AlertRule => format!("{name} (alert rule)"),
+            _ => name.clone(),
+        }
+    }
+}
+
 impl Token {
     /// Describes what the token is limited to, as in "checkout in production".
     pub fn scope(&self) -> String {

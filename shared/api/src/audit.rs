@@ -1,16 +1,10 @@
 //! Describes the entries of the audit log, and words each one as a sentence for people.
 
-use fusebox_shared::{
-    Name, Time,
-    control::{Control, ControlKind},
-    text::count,
-    time::humanize,
-    wire,
-};
+use fusebox_shared::{Name, Time, control::Control, text::count, time::humanize, wire};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Action, AtExpiry, Override, Source};
+use crate::{Action, AtExpiry, Override, Source, override_wording};
 
 wire! {
     /// The record of one change.
@@ -44,15 +38,21 @@ impl AuditEntry {
             .map(|engaged| engaged.control())
     }
 
-    /// Describes what the source did, as in "engaged recommendations at DEGRADED 25% for 30 min".
+    /// Says who did what, as a whole sentence.
+    pub fn sentence(&self) -> String {
+        format!("{} {}.", self.source.label(), self.describe())
+    }
+
+    /// Describes what the source did, as in "stopped retries to pricing for 30 min".
     pub fn describe(&self) -> String {
         let environment = self.environment.as_deref().unwrap_or_default();
         let role = self.after["role"].as_str().unwrap_or_default();
         let version = &self.after["version"];
         let before = Override::deserialize(&self.before).ok();
         let after = Override::deserialize(&self.after).ok();
-        let control = self.control().map(|control| control.to_string());
-        let target = control
+        let overridden = after.as_ref().or(before.as_ref());
+        let name = overridden.map(override_wording::name);
+        let target = name
             .as_deref()
             .or(self.target.as_deref())
             .unwrap_or_default();
@@ -60,60 +60,66 @@ impl AuditEntry {
         let share = self.after["percent"].as_u64().unwrap_or(0);
         let time_left = |engaged: &Override| humanize(engaged.until.since(self.at));
         match (self.action, before, after) {
-            (Action::Engage, _, Some(new)) if new.kind.control_kind() != ControlKind::Switch => {
-                format!("set {target} to {} for {}", new.position(), time_left(&new))
-            }
             (Action::Engage, _, Some(new)) => {
-                format!(
-                    "engaged {target} at {} for {}",
-                    new.position(),
-                    time_left(&new)
-                )
+                let engaging = override_wording::engaging(&new);
+                format!("{engaging} for {}", time_left(&new))
             }
             (Action::Change, Some(old), Some(new)) if old.percent != new.percent => {
                 format!(
-                    "moved {target} from {}% to {}%",
+                    "moved {target} from {}% to {}% of traffic",
                     old.percent.get(),
                     new.percent.get()
                 )
             }
             (Action::Change, Some(old), Some(new)) if old.until != new.until => {
-                format!("gave {target} {} to run", time_left(&new))
+                format!("set {target} to last for another {}", time_left(&new))
             }
-            (Action::Change, _, Some(new)) => {
-                format!("set {target} to {} at expiry", new.at_expiry)
+            (Action::Change, _, Some(new)) if new.at_expiry == AtExpiry::Hold => {
+                format!("set {target} to stay until someone releases it")
             }
+            (Action::Change, _, Some(_)) => format!("set {target} to end when its time is up"),
             (Action::Engage | Action::Change, ..) => format!("changed {target}"),
             (Action::Release, Some(old), _) if old.source != self.source => {
-                format!("released {}'s override on {target}", old.source.name)
+                format!("released {target}, which {} owned", old.source.label())
             }
             (Action::Release, ..) => format!("released {target}"),
-            (Action::Expire, ..) => format!("released {target} at its expiry"),
+            (Action::Expire, ..) => format!("released {target}, because its time was up"),
             (Action::Overdue, _, Some(engaged)) if engaged.at_expiry == AtExpiry::Release => {
-                format!("held {target} past its time, because the service is burning")
+                format!("did not release {target} on time, because the service had a paging alert")
             }
-            (Action::Overdue, ..) => format!("held {target} past its time"),
-            (Action::Notice, ..) => {
-                format!("gave notice of releasing {target}, which expired while it was down")
+            (Action::Overdue, ..) => {
+                format!("found that {target} was still engaged when its time was up")
             }
+            (Action::Notice, ..) => format!(
+                "announced that it will soon release {target}, whose time ran out while Fusebox was down"
+            ),
             (Action::TakeOver, Some(old), Some(new)) if old.until != new.until => {
                 format!(
-                    "took over {target} from {}, for {}",
-                    old.source.name,
+                    "took over {target} from {}, and set it to last for another {}",
+                    old.source.label(),
                     time_left(&new)
                 )
             }
-            (Action::TakeOver, ..) => format!(
-                "took over {target} from {}",
-                self.before["source"]["name"].as_str().unwrap_or_default()
-            ),
+            (Action::TakeOver, Some(old), _) => {
+                format!("took over {target} from {}", old.source.label())
+            }
+            (Action::TakeOver, ..) => format!("took over {target}"),
             (Action::EngageBulk, ..) => {
                 format!("engaged {reach}, up to tier {}", self.after["tier"])
             }
             (Action::ReleaseBulk, ..) => format!("undid the bulk change of {reach}"),
-            (Action::StartSteps, ..) => format!("began to release {target} in steps, at {share}%"),
-            (Action::Step, ..) => format!("stepped {target} down to {share}%"),
-            (Action::StepBack, ..) => format!("took {target} back to {share}%, and holds it there"),
+            (Action::StartSteps | Action::Step, ..) if share == 0 => {
+                format!("fully released {target}, and began to watch it as the last step")
+            }
+            (Action::StartSteps, ..) => {
+                format!("began to release {target} in steps, lowering it to {share}% of traffic")
+            }
+            (Action::Step, ..) => format!("stepped {target} down to {share}% of traffic"),
+            (Action::StepBack, ..) => {
+                format!(
+                    "raised {target} back to {share}% of traffic, and paused its stepped release"
+                )
+            }
             (Action::FinishSteps, ..) => format!("finished releasing {target} in steps"),
             (Action::StopSteps, ..) => format!("stopped the stepped release of {target}"),
             (Action::AddRule, ..) => format!("added alert rule {target}"),
@@ -140,21 +146,26 @@ impl AuditEntry {
             }
             (Action::PauseRollout, ..) => format!("paused the rollout of version {version}"),
             (Action::ResumeRollout, ..) => format!("resumed the rollout of version {version}"),
-            (Action::CompleteRollout, ..) => format!("made version {version} stable"),
+            (Action::CompleteRollout, ..) => format!("finished rolling out version {version}"),
             (Action::ChangeEnvironment, ..) => {
-                let needs = if self.after["needs_approval"] == true {
-                    "need"
+                let verb = if self.after["needs_approval"] == true {
+                    "began"
                 } else {
-                    "need no"
+                    "stopped"
                 };
-                format!("made policy changes in {environment} {needs} approval")
+                format!("{verb} requiring approval for policy changes in {environment}")
             }
             (Action::RegisterService, ..) => "added the service".into(),
             (Action::FindConflict, ..) => {
-                "found that agents hold a revision which the store does not have".into()
+                "found that agents run a policy and overrides that the database does not have"
+                    .into()
             }
-            (Action::AdoptConflict, ..) => "adopted what the agents held".into(),
-            (Action::DiscardConflict, ..) => "discarded what the agents held".into(),
+            (Action::AdoptConflict, ..) => {
+                "resolved the conflict by keeping what the agents were running".into()
+            }
+            (Action::DiscardConflict, ..) => {
+                "resolved the conflict by keeping what the database had".into()
+            }
             (Action::RetireInstance, ..) => format!("retired instance {target}"),
             (Action::CreateEnvironment, ..) => format!("created environment {environment}"),
             (Action::DeleteEnvironment, ..) => format!("deleted environment {environment}"),
@@ -170,7 +181,7 @@ impl AuditEntry {
                 )
             }
             (Action::ChangeUser, ..) if self.before["role"] != self.after["role"] => {
-                format!("made user {target} {role}")
+                format!("gave user {target} the {role} role")
             }
             (Action::ChangeUser, ..) => format!("set the password of {target}"),
             (Action::CreateToken, ..) => format!("created {role} token {target}"),
@@ -196,5 +207,51 @@ impl AuditEntry {
                 _ => "healed the service".into(),
             },
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fusebox_shared::control::OverrideKind;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{SourceKind, override_wording::tests::engaged};
+
+    #[test]
+    fn an_entry_says_what_the_override_does_and_tells_a_token_from_a_user() {
+        let stop = engaged(OverrideKind::StopRetries, "pricing");
+        let by_user = AuditEntry {
+            id: 1,
+            at: Time(0),
+            source: stop.source.clone(),
+            action: Action::Engage,
+            environment: None,
+            service: None,
+            target: Some(stop.target.clone()),
+            reason: None,
+            before: Value::Null,
+            after: json!(stop),
+            revision: None,
+        };
+        let by_token = AuditEntry {
+            source: Source {
+                kind: SourceKind::Token,
+                ..stop.source.clone()
+            },
+            action: Action::Release,
+            before: json!(stop),
+            after: Value::Null,
+            ..by_user.clone()
+        };
+
+        assert_eq!(
+            by_user.sentence(),
+            "ana stopped retries to pricing for 1 h."
+        );
+        assert_eq!(
+            by_token.sentence(),
+            "ana (token) released the override that stops retries to pricing, which ana owned."
+        );
     }
 }

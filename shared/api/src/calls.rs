@@ -25,7 +25,7 @@ wire! {
         pub traffic: Option<Traffic>,
     }
 
-    /// Something that a service calls.
+    /// Something that a service calls, or one route of it.
     pub struct Dependency {
         pub name: Name,
         /// False if agents call the dependency but the policy does not name it. It then has a 30 s
@@ -33,6 +33,9 @@ wire! {
         pub declared: bool,
         /// The number of live agents that call it.
         pub called_by: u32,
+        /// True for a route that uses its dependency's breaker.
+        #[serde(default)]
+        pub shares_breaker: bool,
         /// How many of those agents have their breaker in each state, ignoring overrides.
         pub breakers: BTreeMap<BreakerState, u32>,
         /// What live agents have counted since they started. Zeros are left out.
@@ -61,18 +64,35 @@ wire! {
 }
 
 impl Inbound {
+    /// Returns each priority's own requests, and all requests, in the order of `priorities`. The
+    /// traffic of a control also counts the less important priorities.
+    pub fn requests_by_priority(&self) -> Option<(Vec<u64>, u64)> {
+        let mut own = Vec::new();
+        let mut counted = 0;
+        for priority in &self.priorities {
+            let total = priority.traffic?.total;
+            own.push(total.saturating_sub(counted));
+            counted = total;
+        }
+        Some((own, counted))
+    }
+
     /// Returns what an operator should know before shedding `priority`.
     pub fn warnings(&self, priority: &Name) -> Vec<String> {
-        match (self.guarded_by, priority.as_str()) {
-            (0, _) => {
-                vec![
-                    "No live agent admits this service's requests, so this may change nothing."
-                        .into(),
-                ]
+        let mut all = self.priorities.iter();
+        let chosen = all.find(|view| view.control.name == *priority);
+        let warning = match chosen.and_then(|view| Some((view, view.traffic?))) {
+            _ if self.guarded_by == 0 => {
+                "No live agent admits this service's requests, so this may change nothing.".into()
             }
-            (_, "p0") => vec!["This refuses every request.".into()],
-            _ => Vec::new(),
-        }
+            _ if priority.as_str() == "p0" => "This refuses every request.".into(),
+            Some((view, traffic)) if traffic.total == 0 => format!(
+                "{}, so this may change nothing.",
+                traffic.sentence(&view.control, view.position.state)
+            ),
+            _ => return Vec::new(),
+        };
+        vec![warning]
     }
 }
 
@@ -84,7 +104,7 @@ impl Dependency {
             format!("No live agent calls {name}, so this may change nothing.")
         } else if kind != OverrideKind::ForceClosed {
             return Vec::new();
-        } else if self.breakers.is_empty() {
+        } else if self.breakers.is_empty() && !self.shares_breaker {
             format!("{name} has no breaker, so this changes nothing.")
         } else {
             format!("This removes a safeguard: {name} gets every call, however it fails.")

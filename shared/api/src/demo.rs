@@ -1,5 +1,5 @@
-//! Describes the demo's fault panel, which lets a visitor break a service of the demo shop and
-//! watch Fusebox respond. Its routes exist only under `fusebox demo`.
+//! Describes the demo's lessons and its fault panel, which let a visitor break the demo shop and
+//! watch Fusebox respond. Their routes exist only under `fusebox demo`.
 
 use fusebox_shared::{Name, string_enum, wire};
 
@@ -14,7 +14,31 @@ string_enum! {
     }
 }
 
+string_enum! {
+    /// An incident that the demo can stage.
+    pub enum Lesson {
+        FailingDependency = "failing_dependency",
+        RetryStorm = "retry_storm",
+        BadRollout = "bad_rollout",
+        Overload = "overload",
+    }
+}
+
 wire! {
+    /// How far the demo's staged incident has come.
+    #[derive(Copy)]
+    pub struct LessonState {
+        /// The lesson that is running, or null if none is.
+        pub lesson: Option<Lesson>,
+        /// Whether the cause of its trouble has gone.
+        pub is_fixed: bool,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct StartLesson {
+        pub lesson: Lesson,
+    }
+
     /// One service of the demo shop, with figures that it counted itself, independently of its
     /// agents.
     pub struct ShopService {

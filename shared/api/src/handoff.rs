@@ -1,8 +1,6 @@
 //! Describes the report that one on-call shift hands to the next, and its acceptance. A report
 //! holds finished text and times, so an accepted one can be read later without any other data.
 
-use std::collections::HashSet;
-
 use fusebox_shared::{Name, Time, string_enum, time::Lifetime, wire};
 
 use crate::{Event, Source, Sparkline};
@@ -77,6 +75,9 @@ wire! {
     /// An override that is handed to the next shift.
     pub struct HandedOverride {
         pub id: String,
+        /// What the override is, as in "the kill switch new-orders". It is null if an earlier
+        /// release wrote the report.
+        pub name: Option<String>,
         pub item: Item,
         /// What the incoming person did with it.
         pub outcome: Option<String>,
@@ -170,27 +171,24 @@ impl ItemKind {
             Self::Expiry => "Expiry",
             Self::Steps => "Stepped release",
             Self::Rollback => "Rollback",
-            Self::Burn => "Burn",
+            Self::Burn => "SLO alert",
             Self::Change => "Change",
-            Self::Breaker => "Breakers",
-            Self::Budget => "Budget",
+            Self::Breaker => "Breaker",
+            Self::Budget => "Error budget",
             Self::Retries => "Retries",
             Self::Fallbacks => "Fallbacks",
         }
     }
 }
 
-impl Item {
-    fn subject(&self) -> &str {
-        self.key.split(' ').next().unwrap_or_default()
-    }
-
-    /// Returns the item's text, after the name of its service if it has one.
-    fn line(&self) -> String {
-        match &self.service {
-            Some(service) => format!("{service}: {}", self.words),
-            None => self.words.clone(),
-        }
+impl HandedOverride {
+    /// Names the override and its service, as in "the kill switch new-orders in checkout".
+    pub fn label(&self) -> String {
+        format!(
+            "{} in {}",
+            self.name.as_deref().unwrap_or("an override"),
+            self.item.service.as_deref().unwrap_or_default()
+        )
     }
 }
 
@@ -203,9 +201,9 @@ impl Handoff {
             .iter()
             .any(|item| item.matter == ItemKind::Override)
         {
-            "None can be handed over. See below for those that are engaged."
+            "No override can be handed over. Those that are engaged are listed below."
         } else {
-            "None is engaged."
+            "No override is engaged."
         }
     }
 
@@ -216,7 +214,7 @@ impl Handoff {
             (
                 "Also abnormal now",
                 &self.abnormal,
-                "Nothing else was found.",
+                "No other problem was found.",
             ),
             (
                 "In the next shift",
@@ -226,14 +224,18 @@ impl Handoff {
             (
                 "What happened",
                 &self.timeline,
-                "No change, burn alert or open breaker was recorded.",
+                "No change, SLO alert or open breaker was recorded.",
             ),
-            ("Quietly wrong", &self.quiet, "Nothing was found."),
+            (
+                "Quietly wrong",
+                &self.quiet,
+                "No spent error budget, rise in retries or failure hidden by fallbacks was found.",
+            ),
         ]
     }
 
     /// Returns the items that describe the present: the overrides, and whatever else is abnormal.
-    fn open_items(&self) -> impl Iterator<Item = &Item> {
+    pub(crate) fn open_items(&self) -> impl Iterator<Item = &Item> {
         self.overrides
             .iter()
             .map(|handed| &handed.item)
@@ -245,39 +247,5 @@ impl Handoff {
         self.open_items()
             .chain(&self.timeline)
             .filter(|item| !item.key.is_empty())
-    }
-
-    /// Describes what has changed since `reader` read the `earlier` report.
-    pub fn changes_since(&self, earlier: &Self, reader: &Source) -> Vec<String> {
-        if earlier.follows != self.follows {
-            return vec![
-                "Someone else has accepted the handoff. This is the report of the shift since."
-                    .into(),
-            ];
-        }
-        let known_keys: HashSet<_> = earlier.reviewed().map(|item| &item.key).collect();
-        let open_subjects: HashSet<_> = self.open_items().map(Item::subject).collect();
-        let mut news = Vec::new();
-        for item in self.reviewed() {
-            if !known_keys.contains(&item.key) {
-                news.push(item.line());
-            }
-        }
-        for item in earlier.open_items() {
-            if !open_subjects.contains(item.subject()) {
-                news.push(format!("No longer so: {}", item.line()));
-            }
-        }
-        for note in &self.notes {
-            if note.source != *reader && !earlier.notes.contains(note) {
-                news.push(format!("{} added a note.", note.source.name));
-            }
-        }
-        for note in &earlier.notes {
-            if note.source != *reader && !self.notes.contains(note) {
-                news.push(format!("A note by {} was removed.", note.source.name));
-            }
-        }
-        news
     }
 }

@@ -78,7 +78,7 @@ pub fn of(handoff: &Handoff, url: &str) -> String {
             let link = crate::links::handoff(environment, Some(acceptance.number));
             format!(
                 "Accepted by {} as [handoff {}]({url}{link}).",
-                escaped(&acceptance.source.name),
+                escaped(&acceptance.source.label()),
                 acceptance.number
             )
         }
@@ -121,12 +121,12 @@ pub fn of(handoff: &Handoff, url: &str) -> String {
     let notes = handoff.notes.iter().map(|note| {
         format!(
             "From {}, at {}:\n\n{}\n",
-            escaped(&note.source.name),
+            escaped(&note.source.label()),
             format_time(note.at),
             quote(&note.text, "")
         )
     });
-    section("Notes", notes.collect(), "None was written.");
+    section("Notes", notes.collect(), "No note was written.");
     if !handoff.gaps.is_empty() {
         section(
             "What this report does not know",

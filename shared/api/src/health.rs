@@ -9,7 +9,7 @@ use fusebox_shared::{
     control::ControlState,
     protocol::BreakerState,
     string_enum,
-    text::{figure, share},
+    text::{count, figure, share},
     wire,
 };
 
@@ -92,6 +92,9 @@ wire! {
         pub failed: Option<u64>,
         pub rejected: Option<u64>,
         pub fallbacks: Option<u64>,
+        /// The attempts that began a stream. They count as answered or failed only when they end.
+        #[serde(default)]
+        pub streams: u64,
         pub blind_spot: Option<BlindSpot>,
     }
 
@@ -171,13 +174,24 @@ impl BlindSpot {
     }
 }
 
-/// Lists the breakers by state, as in "9 open, 3 closed". Returns `None` if there are none.
+/// Describes one dependency's breakers, as "closed" or "open on 9 of 12 instances". Returns `None`
+/// if there are none.
 fn breaker_counts(breakers: &BTreeMap<BreakerState, u32>) -> Option<String> {
-    let counts: Vec<_> = breakers
-        .iter()
-        .map(|(state, number)| format!("{number} {}", state.word()))
-        .collect();
-    (!counts.is_empty()).then(|| counts.join(", "))
+    let mut tripped = Vec::new();
+    for (state, number) in breakers {
+        if *state != BreakerState::Closed {
+            tripped.push(format!("{} on {number}", state.word()));
+        }
+    }
+    match breakers.values().sum::<u32>() {
+        0 => None,
+        _ if tripped.is_empty() => Some("closed".into()),
+        all => Some(format!(
+            "{} of {}",
+            tripped.join(" and "),
+            count(all, "instance")
+        )),
+    }
 }
 
 impl Calls {
@@ -221,7 +235,7 @@ impl Calls {
         let ended = [self.answered, self.failed, self.rejected]
             .into_iter()
             .flatten()
-            .fold(0, u64::saturating_add);
+            .fold(self.streams, u64::saturating_add);
         let unknown = calls.saturating_sub(ended);
         // An agent counts a call when it begins, so some of its calls are always still in flight.
         let (fewest, threshold) = if self.reported_by == Reporter::Agent {
@@ -286,7 +300,7 @@ impl Calls {
 
     /// Returns the number of attempts that were answered, failed or were rejected. The failed and
     /// the rejected share both have this base, so they can be added.
-    fn ended(&self) -> Option<u64> {
+    pub fn ended(&self) -> Option<u64> {
         let ended = self.trouble().map(|(_, all)| all).or(self.originals);
         ended.filter(|ended| *ended > 0)
     }
@@ -337,14 +351,25 @@ impl Calls {
 }
 
 impl Edge {
-    /// Describes the breakers, as "9 open, 3 closed", "1 of 4 hosts ejected" or a dash.
+    /// Describes the breakers, as "open on 9 of 12 instances", "forced open", "1 of 4 hosts ejected"
+    /// or a dash.
     pub fn breakers_sentence(&self) -> String {
+        if let Some(forced) = self.forced {
+            return forced.state.words();
+        }
         let hosts = self
             .hosts
             .map(|Hosts { ejected, total }| format!("{ejected} of {total} hosts ejected"));
         breaker_counts(&self.breakers)
             .or(hosts)
             .unwrap_or(DASH.into())
+    }
+
+    /// Returns when the worst breaker entered its state, and why. What a breaker has measured does
+    /// not explain it while an override forces it.
+    pub fn measured_cause(&self) -> Option<(Time, &str)> {
+        let cause = self.since.zip(self.why.as_deref());
+        cause.filter(|_| self.forced.is_none())
     }
 
     /// Whether a breaker is not closed, or a host is ejected.
@@ -420,21 +445,6 @@ impl Health {
             .map_or(DASH.into(), |calls| calls.fallback_share())
     }
 
-    /// Summarises the breakers by their worst state, as "9 of 12 open", "closed" or a dash.
-    pub fn breakers_in_short(&self) -> String {
-        match self.breakers.first_key_value() {
-            None => DASH.into(),
-            Some((BreakerState::Closed, _)) => "closed".into(),
-            Some((worst, number)) => {
-                format!(
-                    "{number} of {} {}",
-                    self.breakers.values().sum::<u32>(),
-                    worst.word()
-                )
-            }
-        }
-    }
-
     /// Explains why the service is in its condition. `clock` formats a time in the reader's time
     /// zone.
     pub fn sentence(&self, clock: impl Fn(Time) -> String) -> String {
@@ -464,6 +474,7 @@ mod tests {
                 failed: Some(failed),
                 rejected: None,
                 fallbacks: None,
+                streams: 0,
                 blind_spot: Some(BlindSpot::Tcp),
             };
             calls.failed_share()
@@ -472,6 +483,19 @@ mod tests {
             [0, 3, 409, 1000].map(shown),
             ["unknown", "unknown", "≥40%", "100%"]
         );
+    }
+
+    #[test]
+    fn a_stream_that_is_still_open_is_no_unknown_outcome() {
+        let unknown = |streams| {
+            let calls = serde_json::json!({
+                "reported_by": "agent", "seconds": 60.0, "originals": 100, "answered": 0, "failed": 0, "streams": streams,
+            });
+            serde_json::from_value::<Calls>(calls)
+                .unwrap()
+                .unknown_outcomes()
+        };
+        assert_eq!([0, 100].map(unknown), [Some(100), None]);
     }
 
     #[test]
@@ -487,6 +511,7 @@ mod tests {
                 failed: None,
                 rejected: None,
                 fallbacks: None,
+                streams: 0,
                 blind_spot: None,
             };
             calls.retry_share()

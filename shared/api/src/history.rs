@@ -2,50 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use fusebox_shared::{Name, Time, protocol::BreakerState, string_enum, wire};
+use fusebox_shared::{Name, Time, control::ControlMode, protocol::BreakerState, string_enum, wire};
 
-use crate::{AuditEntry, Reporter};
+use crate::{AuditEntry, Calls, Reporter};
 
 string_enum! {
-    /// A figure that history records in addition to an agent's counters. History stores figures by
-    /// their position in this list, so a new one must go at the end.
-    pub enum Figure {
-        /// The milliseconds of the step that the counts cover.
-        CoveredMs = "spanned_ms",
-        /// The part of that time for which reports arrived on schedule.
-        ReportedMs = "heard_ms",
-        Good = "good",
+    /// A figure of which history keeps the highest value in any 5 s, however wide its steps become.
+    /// History stores peaks by their position in this list, so a new one must go at the end.
+    pub enum Peak {
+        /// The requests each second, or the calls with their retries and hedges.
+        Traffic = "traffic",
+        /// The requests each second that failed or were shed, or the attempts that failed or were
+        /// rejected.
         Bad = "bad",
-        Full = "full",
-        Degraded = "degraded",
-        Failed = "failed",
-        Shed = "shed",
-        /// The milliseconds that were reported, summed over the instances.
-        Reporting = "reporting_ms",
-        /// The milliseconds in flight, summed over the attempts.
-        Busy = "busy_ms",
-        /// The size of the bulkhead, multiplied by the milliseconds for which it had that size.
-        Capacity = "capacity_ms",
-        /// The milliseconds in the bulkhead's queue, summed over the calls.
-        Waited = "waited_ms",
-        /// The sum of the latencies. Charts leave it out.
-        LatencySumMs = "took_ms",
-        /// Retries that may have been made, beyond those that surely were.
-        PossibleRetries = "possible_retries",
-        /// Milliseconds in which the source gave no upper bound on retries.
-        Unbounded = "unbounded_ms",
-        /// Failures from a source that gives no cause. The next two figures are the same for
-        /// rejections and fallbacks.
-        OtherFailures = "failures_of_unknown_cause",
-        OtherRejections = "rejections_of_unknown_cause",
-        OtherFallbacks = "fallbacks_of_unknown_cause",
-        /// Checks of any switch that said not to run the feature.
-        SwitchRefusals = "switch_refusals",
-        /// The milliseconds in which the traffic had this blind spot, summed over the targets. The
-        /// next two figures are the same for the other blind spots.
-        BlindToGrpc = "blind_to_grpc_ms",
-        BlindToTcp = "blind_to_tcp_ms",
-        BlindToHosts = "blind_to_hosts_ms",
+        /// The fallbacks each second.
+        Fallbacks = "fallbacks",
+        /// The calls that were in flight or queued.
+        Concurrency = "concurrency",
+        /// The calls in flight, as a share of the bulkhead's limit.
+        Fullness = "fullness",
+        /// The 99th percentile of latency, in milliseconds.
+        P99 = "p99",
+        /// The share of an SLO's requests that were bad.
+        BadShare = "bad_share",
     }
 }
 
@@ -58,6 +37,8 @@ wire! {
         pub until: Time,
         pub step_ms: u64,
         pub steps: u32,
+        /// When the service's stored history begins, or null if it has none.
+        pub first_data: Option<Time>,
         /// The average number of instances and targets that reported in each step.
         pub instances: Vec<Option<f64>>,
         /// The inbound requests, or null if none were reported in the range.
@@ -74,6 +55,10 @@ wire! {
         pub breakers_left_out: u32,
         /// True if the range has more than 2,000 breaker spans. Only the newest 2,000 are returned.
         pub spans_left_out: bool,
+        /// The periods in which an override forced a breaker open or closed, oldest first. A
+        /// breaker goes on measuring while it is forced, and `breakers` has what it measured.
+        #[serde(default)]
+        pub forced_breakers: Vec<ForcedSpan>,
         /// The newest 200 changes to the service, and to up to 20 services that its calls go to.
         /// The oldest comes first.
         pub changes: Vec<AuditEntry>,
@@ -93,6 +78,13 @@ wire! {
         /// The series `p50`, `p95` and `p99`, in milliseconds. It is empty if the source reports no
         /// latency.
         pub latency: BTreeMap<String, Vec<Option<f64>>>,
+        /// The highest value in any 5 s of each step, or null where that was not kept. The series
+        /// are `traffic`, `bad` and `fallbacks` in events per second, `concurrency` in calls in
+        /// flight or queued, `fullness` as a share of the bulkhead, and `p99` in milliseconds.
+        #[serde(default)]
+        pub peaks: BTreeMap<String, Vec<Option<f64>>>,
+        /// For calls, the totals in the form that a service's last minute has.
+        pub summary: Option<Calls>,
     }
 
     /// The burn rate and the remaining budget of one SLO over the range.
@@ -101,7 +93,11 @@ wire! {
         pub total: u64,
         pub bad: u64,
         pub burn: Vec<Option<f64>>,
-        /// The share of the current error budget that was unspent at the end of each step.
+        /// The highest burn rate in any 5 s of each step, or null where that was not kept.
+        #[serde(default)]
+        pub peak_burn: Vec<Option<f64>>,
+        /// The share of the current error budget that was unspent at the end of each step. It is
+        /// null throughout while it is too early to judge the budget.
         pub budget_left: Vec<Option<f64>>,
     }
 
@@ -112,6 +108,19 @@ wire! {
         pub instance: String,
         /// The spans, oldest first. In a gap between two spans, the state is unknown.
         pub spans: Vec<BreakerSpan>,
+    }
+
+    /// A period in which one override forced a dependency's breaker.
+    pub struct ForcedSpan {
+        pub dependency: String,
+        pub from: Time,
+        /// When the override ended, or null if it is still engaged.
+        pub until: Option<Time>,
+        /// This is `forced_open` or `forced_closed`.
+        pub state: ControlMode,
+        /// The name of the override's owner.
+        pub owner: String,
+        pub reason: String,
     }
 
     /// A period in which a breaker stayed in one state.

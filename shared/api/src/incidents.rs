@@ -70,8 +70,7 @@ wire! {
         pub effects: Vec<ServiceEffect>,
         /// The facts that point to the cause, as sentences.
         pub evidence: Vec<String>,
-        /// Up to 5 changes to the root and its callers in the 30 minutes before, newest first. A
-        /// server knows only the overrides in force, and what has changed since it started.
+        /// Up to 5 changes to the root and its callers in the 30 minutes before, newest first.
         pub changes: Vec<PriorChange>,
         /// The overrides that cause or relieve the trouble.
         pub overrides: Vec<ActiveOverride>,
@@ -153,6 +152,18 @@ impl Incident {
     /// Whether the trouble is still going on, as opposed to relieved or over.
     pub fn is_active(&self) -> bool {
         !matches!(self.cause, LikelyCause::Relieved | LikelyCause::Recovered)
+    }
+
+    /// Returns the names of the root and of the services that suffer, while the trouble goes on.
+    pub fn troubled(&self) -> impl Iterator<Item = &str> {
+        let harmed = self
+            .effects
+            .iter()
+            .filter(|effect| effect.harm != Harm::NotSeen);
+        let names = harmed
+            .map(|effect| effect.service.as_str())
+            .chain([self.root.as_str()]);
+        names.filter(|_| self.is_active())
     }
 
     /// Says how old the trouble is, as in "Began 54 s ago".

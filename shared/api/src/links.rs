@@ -13,6 +13,16 @@ pub fn service(environment: &Name, service: &Name) -> String {
     format!("/envs/{environment}/services/{service}")
 }
 
+/// Links to a service's page, with the card of one incident first.
+pub fn incident(environment: &Name, name: &Name, id: &str) -> String {
+    let id: String = form_urlencoded::byte_serialize(id.as_bytes()).collect();
+    format!("{}?incident={id}", service(environment, name))
+}
+
+pub fn switches(environment: &Name) -> String {
+    format!("/envs/{environment}/switches")
+}
+
 pub fn policy(environment: &Name, name: &Name) -> String {
     format!("{}/policy", service(environment, name))
 }
@@ -55,6 +65,11 @@ pub fn handoff(environment: &Name, number: Option<u64>) -> String {
         Some(number) => format!("/envs/{environment}/handoffs/{number}"),
         None => format!("/envs/{environment}/handoff"),
     }
+}
+
+/// Links to one of the admin pages that show a single environment, such as `targets`.
+pub fn admin(page: &str, environment: &Name) -> String {
+    format!("/admin/{page}/{environment}")
 }
 
 /// Links to the page that says most about an audited change, if there is one.

@@ -116,9 +116,7 @@ impl Finding {
     pub fn note(&self) -> String {
         match &self.waived {
             Some(reason) => format!(" Waived: {reason}"),
-            None if self.inherited && self.needs_action() => {
-                " The live versions already have this.".into()
-            }
+            None if self.inherited && self.needs_action() => " Not caused by this change.".into(),
             None => String::new(),
         }
     }

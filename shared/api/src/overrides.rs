@@ -6,7 +6,7 @@ use fusebox_shared::{
     control::{Control, ControlState, OverrideKind},
     string_enum,
     switch::Percent,
-    text::Reason,
+    text::{Reason, count},
     time::{Lifetime, humanize},
     wire,
 };
@@ -24,7 +24,7 @@ string_enum! {
 
 impl AtExpiry {
     /// What to tell whoever chooses `Release` for a protective override.
-    pub const PAGING_NOTE: &str = "It is held past its time only while the service pages for a cause other than its overrides.";
+    pub const PAGING_NOTE: &str = "It stays on past its time only while the service has a paging alert that its overrides did not cause.";
 
     pub fn default_for(kind: OverrideKind) -> Self {
         if kind == OverrideKind::Kill {
@@ -197,13 +197,24 @@ impl Override {
                 format!("overdue by {}", humanize(now.since(self.until)))
             }
             (None, AtExpiry::Hold) => {
-                format!("{} left, then held", humanize(self.until.since(now)))
+                let left = humanize(self.until.since(now));
+                format!("stays on until released, overdue in {left}")
             }
             (None, AtExpiry::Release) if self.overdue => {
-                "overdue, held while it pages for another cause".into()
+                "overdue, and stays on while a paging alert has another cause".into()
             }
             (None, AtExpiry::Release) if now >= self.until => "due for release".into(),
             (None, AtExpiry::Release) => format!("{} left", humanize(self.until.since(now))),
+        }
+    }
+}
+
+impl ActiveOverride {
+    /// Says how many agents obey the override, as in "3 of 3 agents applied it".
+    pub fn reach(&self) -> String {
+        match self.agents {
+            0 => "no agent is connected".into(),
+            agents => format!("{} of {} applied it", self.applied, count(agents, "agent")),
         }
     }
 }

@@ -110,11 +110,14 @@ wire! {
         pub text: String,
     }
 
-    /// The settings that differ between two versions.
+    /// What differs between two versions.
     pub struct Diff {
         pub from: u64,
         pub to: u64,
         pub changes: Vec<FieldChange>,
+        /// The lines that differ, including comments, as a unified diff.
+        #[serde(default)]
+        pub text_diff: String,
     }
 
     /// What one instance runs, as it last reported.
@@ -178,14 +181,18 @@ impl CurrentPolicy {
 }
 
 impl Effective {
-    /// Says what the instance runs, as in "checkout-2 runs version 4, as a canary."
+    /// Says what the instance runs, as in "checkout-2 runs version 4."
     pub fn sentence(&self) -> String {
         let runs = if self.state == InstanceState::Stale {
             "is stale. It last ran"
         } else {
             "runs"
         };
-        let cohort = if self.canary { ", as a canary" } else { "" };
+        let cohort = if self.canary {
+            ". It is a canary, so it gets a new version before the other instances"
+        } else {
+            ""
+        };
         match self.version {
             Some(version) => format!("{} {runs} version {version}{cohort}.", self.instance),
             None => format!("{} has not reported a policy.", self.instance),

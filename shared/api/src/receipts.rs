@@ -3,13 +3,13 @@
 
 use fusebox_shared::{
     Name, Time,
-    control::{Control, ControlKind, ControlState},
+    control::{Control, ControlKind, ControlMode, ControlState},
     string_enum,
     text::{count, grouped, share},
     wire,
 };
 
-use crate::{Action, Source, SwitchUse};
+use crate::{Action, AgentCounts, Source, SwitchUse};
 
 string_enum! {
     /// How far a change has been delivered.
@@ -108,6 +108,19 @@ wire! {
 }
 
 impl Receipt {
+    /// For a change that was saved while no agent was connected, says that the service's agents
+    /// have it by now, if they all do.
+    pub fn reached_later(&self, agents: AgentCounts) -> Option<String> {
+        let all_have_it = agents.total > 0 && agents.current == agents.total;
+        (self.state == ReceiptState::NoAgents && !self.superseded && all_have_it).then(|| {
+            format!(
+                "Now in force on {0} of {1}",
+                agents.current,
+                count(agents.total, "agent")
+            )
+        })
+    }
+
     /// Summarises delivery, as in "Applied on 12 of 12 agents" or "11 applied, 1 never confirmed".
     pub fn headline(&self) -> String {
         match self.state {
@@ -171,19 +184,30 @@ impl Straggler {
 }
 
 impl Traffic {
-    /// Describes the traffic through a control of this kind, as in "412 of 412 checks (100%) took
-    /// the degraded path in the last 5 s".
-    pub fn sentence(&self, lever: ControlKind) -> String {
-        match lever {
-            ControlKind::Switch => self.describe_as("check", "took the degraded path"),
+    /// Describes the traffic through a control that is in `mode`, as in "412 of 412 checks (100%)
+    /// skipped the feature in the last 5 s".
+    pub fn sentence(&self, control: &Control, mode: ControlMode) -> String {
+        match control.lever {
+            ControlKind::Switch if mode == ControlMode::Killed => {
+                self.describe_as("check", "were refused")
+            }
+            ControlKind::Switch => self.describe_as("check", "skipped the feature"),
             ControlKind::Breaker => self.describe_as("call", "were refused by the breaker"),
             ControlKind::Retries => self.describe_as("attempt", "were retries or hedges"),
-            ControlKind::Priority => self.describe_as("request", "were shed"),
+            ControlKind::Priority => {
+                let noun = match control.name.as_str() {
+                    "p3" => "p3 request",
+                    "p2" => "p2 or p3 request",
+                    "p1" => "p1, p2 or p3 request",
+                    _ => "request",
+                };
+                self.describe_as(noun, "were refused")
+            }
         }
     }
 
     /// Describes the traffic as a count of `noun`, of which the affected part did what `did` says.
-    pub fn describe_as(&self, noun: &str, did: &str) -> String {
+    fn describe_as(&self, noun: &str, did: &str) -> String {
         let window = format!("in the last {} s", ((self.window_ms + 500) / 1000).max(1));
         match *self {
             Self { total: 0, .. } => format!("No {noun}s {window}"),
@@ -198,5 +222,31 @@ impl Traffic {
                 )
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn traffic_is_worded_for_its_control() {
+        let sentence = |total, lever: ControlKind, name: &str, mode| {
+            let traffic = Traffic {
+                agents: 1,
+                window_ms: 11_000,
+                total,
+                affected: total,
+            };
+            traffic.sentence(&lever.on(&name.parse().unwrap()), mode)
+        };
+        assert_eq!(
+            sentence(0, ControlKind::Priority, "p2", ControlMode::Shed),
+            "No p2 or p3 requests in the last 11 s"
+        );
+        assert_eq!(
+            sentence(40, ControlKind::Switch, "orders", ControlMode::Killed),
+            "40 of 40 checks (100%) were refused in the last 11 s"
+        );
     }
 }

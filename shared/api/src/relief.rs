@@ -64,10 +64,12 @@ impl SwitchUse {
             ("Failed or rejected".into(), |measured| {
                 measured.trouble.map(|sample| share(sample.bad, sample.all))
             }),
-            ("Latency, p95".into(), |measured| {
+            ("95% of requests within".into(), |measured| {
                 Some(format!("{} ms", figure(measured.p95_ms?)))
             }),
-            ("Burn".into(), |measured| measured.burn.map(times)),
+            ("Error budget burn".into(), |measured| {
+                measured.burn.map(times)
+            }),
         ];
         let or_dash = |value: Option<String>| value.unwrap_or("–".into());
         let mut rows = Vec::new();

@@ -13,7 +13,7 @@ use fusebox_shared::{
 };
 
 use crate::{
-    Event, Source,
+    Event, Finding, Source,
     plan::{Period, Stages},
 };
 
@@ -64,7 +64,7 @@ string_enum! {
         Outage = "outage",
         /// The canaries may be harmed, but there is too little traffic to compare them with.
         Unknown = "unknown",
-        /// The canaries are worse by at least the minimum effect, but no look has found the
+        /// The canaries are worse by at least the minimum effect, but no check has found the
         /// difference to be significant.
         Worse = "worse",
         /// The canaries have had none of this traffic.
@@ -129,6 +129,17 @@ wire! {
         /// The revision of the service that the rollout's last step made. It is also the number of
         /// that step's receipt.
         pub revision: Option<u64>,
+    }
+
+    /// What someone should read before they approve a version, besides its changed settings.
+    pub struct Review {
+        /// The lines that differ from the version that it is to replace, including comments, as a
+        /// unified diff.
+        pub text_diff: String,
+        /// What lint finds now. It is null unless the version awaits approval.
+        pub findings: Option<Vec<Finding>>,
+        /// True if you count as the version's author, and so may not approve it.
+        pub is_own_change: bool,
     }
 
     /// How near one stage is to passing.
@@ -238,7 +249,7 @@ impl Rollout {
         })
     }
 
-    /// Describes the plan, as in "Stages 1,25%,100%, each baked for 5m with 300 calls, within 30m."
+    /// Describes the plan in whole sentences.
     pub fn terms(&self) -> String {
         match &self.plan {
             Some(Plan {
@@ -247,26 +258,28 @@ impl Rollout {
                 min_calls: Some(calls),
                 deadline: Some(deadline),
             }) => {
+                let stages = stages.to_string().replace(',', ", then ");
                 format!(
-                    "Stages {stages}, each baked for {bake} with {}, within {deadline}.",
+                    "It goes out in stages of {stages} of the instances. Each stage is watched for \
+                     {bake} and needs {}. One that takes over {deadline} pauses the rollout.",
                     count(*calls, "call")
                 )
             }
-            _ => "Every instance at once, with no gates.".into(),
+            _ => "It goes to every instance at once, with no automatic rollback.".into(),
         }
     }
 }
 
 impl StageProgress {
-    /// Describes the progress, as in "Baked 2 min of 5 min, with 412 calls (300 needed) and 2 of 4
-    /// looks".
+    /// Describes the progress, as in "Watched for 2 min of 5 min, with 412 calls (300 needed) and
+    /// 2 of 4 checks made".
     pub fn sentence(&self) -> String {
         let [baked, bake] =
             [self.baked_ms, self.bake_ms].map(|ms| humanize(Duration::from_millis(ms)));
         let calls = count(self.calls, "call");
         let min_calls = grouped(self.min_calls);
         format!(
-            "Baked {baked} of {bake}, with {calls} ({min_calls} needed) and {} of 4 looks",
+            "Watched for {baked} of {bake}, with {calls} ({min_calls} needed) and {} of 4 checks made",
             self.looks
         )
     }
@@ -276,9 +289,12 @@ impl Basis {
     pub fn words(self) -> &'static str {
         match self {
             Self::Control => {
-                "Compared with the instances on the stable version, over the same minutes."
+                "The canaries are compared with the other instances, over the same minutes."
             }
-            Self::Before => "There is no control group, so this is compared with the time before.",
+            Self::Before => {
+                "No other instance has traffic, so the canaries are compared with the stable \
+                 version's earlier traffic."
+            }
         }
     }
 }
@@ -310,7 +326,7 @@ impl Gate {
             (Measure::Sheds, _) => "requests shed".into(),
             (Measure::Rejections, _) => "calls rejected".into(),
             (Measure::Fallbacks, _) => "calls that fell back".into(),
-            (Measure::Amplification, _) => "retries and hedges, against calls".into(),
+            (Measure::Amplification, _) => "retries and hedges, as a share of calls".into(),
             (Measure::Latency, Some(ms)) => format!("{noun} over {} ms", figure(ms)),
             (Measure::Latency, None) => "latency".into(),
         };
@@ -325,11 +341,11 @@ impl Verdict {
     pub fn title(self) -> &'static str {
         match self {
             Self::Harm => "Harm",
-            Self::Outage => "Bad in both",
+            Self::Outage => "Bad on all instances",
             Self::Unknown => "Cannot compare",
             Self::Worse => "Worse so far",
             Self::NoData => "No data",
-            Self::Clear => "Clear",
+            Self::Clear => "No harm seen",
         }
     }
 }

@@ -25,6 +25,7 @@ string_enum! {
         /// A breaker is not closed, or Envoy has ejected a host.
         Tripped = "tripped",
         /// In the last minute, 10% of the service's calls to a dependency failed or were rejected.
+        /// This is also the state of a service that looks healthy, but has a part in an incident.
         Strained = "strained",
         /// An agent obeys an emergency file.
         Emergency = "emergency",

@@ -1,12 +1,12 @@
 //! Describes environments, and everything that an operator sees of one service: its state, its
 //! switches and its instances.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use fusebox_shared::{
     Name, Time,
     control::{Control, ControlKind, ControlState},
-    protocol::{Origin, Revision},
+    protocol::{BreakerState, Origin, Revision},
     string_enum,
     switch::SwitchKind,
     text::{Reason, count},
@@ -15,7 +15,7 @@ use fusebox_shared::{
 };
 
 use crate::{
-    ActiveOverride, Conflict, ControlView, Dependency, Edge, Health, Inbound, Outlier,
+    ActiveOverride, AgentCounts, Conflict, ControlView, Dependency, Edge, Health, Inbound, Outlier,
     RolloutSummary, ServiceState, SloStatus, Stepping, SwitchUse, TargetHealth, Traffic,
     Unenforced,
 };
@@ -70,6 +70,10 @@ wire! {
         /// A sentence for each override in force whose kind only a newer release knows.
         #[serde(default)]
         pub unknown_overrides: Vec<String>,
+        /// The switches that are at the last step of a stepped release. They have no override, but
+        /// Fusebox engages one again if the trouble returns.
+        #[serde(default)]
+        pub releasing: Vec<Name>,
         pub health: Health,
     }
 
@@ -78,17 +82,6 @@ wire! {
     pub struct Engaged {
         pub control: Control,
         pub position: ControlState,
-    }
-
-    /// The number of a service's agents in each state. Each agent is counted in `total` and in
-    /// exactly one other field.
-    #[derive(Copy, Default)]
-    pub struct AgentCounts {
-        pub total: u32,
-        pub current: u32,
-        pub behind: u32,
-        pub stale: u32,
-        pub rejecting: u32,
     }
 
     /// One service, in full.
@@ -100,10 +93,17 @@ wire! {
         /// The switches, least harmful first.
         pub switches: Vec<Switch>,
         pub dependencies: Vec<Dependency>,
+        /// The routes of those dependencies, by full names such as `payments.charge`.
+        #[serde(default)]
+        pub routes: Vec<Dependency>,
         pub inbound: Inbound,
         pub unenforced: Vec<Unenforced>,
         /// The calls in the last minute to every dependency that is declared or reported.
         pub calls: Vec<Edge>,
+        /// The same for each route, and for each partition, such as `payments[eu]`. These calls are
+        /// in their dependency's figures too.
+        #[serde(default)]
+        pub slices: Vec<Edge>,
         pub slos: Vec<SloStatus>,
         /// Up to 20 instances that differ from their peers.
         pub outliers: Vec<Outlier>,
@@ -145,6 +145,12 @@ wire! {
         pub stepping: Option<Stepping>,
     }
 
+    /// A switch, with the service that it belongs to.
+    pub struct ServiceSwitch {
+        pub service: Name,
+        pub switch: Switch,
+    }
+
     /// One running process of a service. The fields from `agent_version` on are as it last reported
     /// them, and are null or empty if it has not reported to this server.
     pub struct Instance {
@@ -168,6 +174,37 @@ wire! {
         pub warnings: Vec<String>,
         /// The switches that its emergency file sets.
         pub emergency: BTreeMap<Name, ControlState>,
+    }
+}
+
+impl ServiceSummary {
+    /// Summarises the breakers, as "9 of 12 open", "closed" or a dash. A breaker that an override
+    /// forces is named before any measured state, because it is what calls meet.
+    pub fn breakers_in_short(&self) -> String {
+        let positions = self.engaged.iter();
+        let forced = positions.filter(|engaged| engaged.control.lever == ControlKind::Breaker);
+        if let Some(strongest) = forced.map(|engaged| engaged.position.state).max() {
+            return strongest.words();
+        }
+        let breakers = &self.health.breakers;
+        match breakers.first_key_value() {
+            None => "–".into(),
+            Some((BreakerState::Closed, _)) => "closed".into(),
+            Some((worst, number)) => {
+                let all: u32 = breakers.values().sum();
+                format!("{number} of {all} {}", worst.word())
+            }
+        }
+    }
+
+    /// Returns a sentence for each switch in [`Self::releasing`].
+    pub fn releasing_notes(&self) -> impl Iterator<Item = String> {
+        self.releasing.iter().map(|switch| {
+            format!(
+                "{} / {switch} is released, but comes back if the trouble returns.",
+                self.name
+            )
+        })
     }
 }
 
@@ -210,33 +247,36 @@ impl Service {
     pub fn controls(&self) -> impl Iterator<Item = &ControlView> {
         self.dependencies
             .iter()
+            .chain(&self.routes)
             .flat_map(|dependency| [&dependency.breaker, &dependency.retries])
             .chain(&self.inbound.priorities)
+    }
+
+    /// Finds a dependency or a route.
+    pub fn dependency(&self, name: &str) -> Option<&Dependency> {
+        let mut all = self.dependencies.iter().chain(&self.routes);
+        all.find(|dependency| *dependency.name == *name)
+    }
+
+    /// Returns the calls of one dependency's routes and partitions.
+    pub fn slices_of<'a>(&'a self, dependency: &'a Edge) -> impl Iterator<Item = &'a Edge> {
+        let is_dependency = |name: &str| self.calls.iter().any(|edge| edge.dependency == name);
+        let slices = self.slices.iter();
+        slices.filter(move |edge| {
+            fusebox_shared::slice::dependency_of(&edge.dependency, is_dependency)
+                == dependency.dependency
+        })
+    }
+
+    /// Returns the calls to each dependency, each followed by those of its slices.
+    pub fn calls_and_slices(&self) -> impl Iterator<Item = &Edge> {
+        let calls = self.calls.iter();
+        calls.flat_map(|edge| std::iter::once(edge).chain(self.slices_of(edge)))
     }
 
     pub fn overrides(&self) -> impl Iterator<Item = &ActiveOverride> {
         let switches = self.switches.iter().flat_map(|switch| &switch.overrides);
         switches.chain(self.controls().flat_map(|handle| &handle.overrides))
-    }
-}
-
-impl AgentCounts {
-    /// Summarises the counts, as in "3 of 3 current" or "1 of 3 current, 2 stale".
-    pub fn sentence(&self) -> String {
-        if self.total == 0 {
-            return "no agents".into();
-        }
-        let mut line = format!("{} of {} current", self.current, self.total);
-        for (number, state) in [
-            (self.rejecting, "rejecting"),
-            (self.stale, "stale"),
-            (self.behind, "behind"),
-        ] {
-            if number > 0 {
-                line += &format!(", {number} {state}");
-            }
-        }
-        line
     }
 }
 
@@ -274,24 +314,48 @@ impl Instance {
 }
 
 impl Switch {
-    /// Describes the last use, as in "Last used 3 d ago by ana, at DEGRADED 50%."
+    /// Returns a key that sorts engaged switches first, and then the least harmful.
+    pub fn rank(&self) -> (Reverse<ControlState>, u32, SwitchKind) {
+        (
+            Reverse(self.position),
+            self.tier.unwrap_or(u32::MAX),
+            self.kind,
+        )
+    }
+
+    /// Names the kind of switch, as "brownout, tier 1" or "kill switch, tier 3".
+    pub fn kind_in_words(&self) -> String {
+        let kind = match self.kind {
+            SwitchKind::Brownout => "brownout",
+            SwitchKind::Kill => "kill switch",
+        };
+        match self.tier {
+            Some(tier) => format!("{kind}, tier {tier}"),
+            None => "not in the policy".into(),
+        }
+    }
+
+    /// Describes the last use, as in "3 d ago by ana, at DEGRADED 50%".
+    pub fn last_used(&self, now: Time) -> Option<String> {
+        let used = self.last_use.as_ref()?;
+        let ago = humanize(now.since(used.at));
+        Some(format!("{ago} ago by {}, at {}", used.by, used.position))
+    }
+
+    /// Returns [`Self::last_used`] as a sentence.
     pub fn history(&self, now: Time) -> String {
-        self.last_use
-            .as_ref()
-            .map_or("It has never been used.".into(), |used| {
-                format!(
-                    "Last used {} ago by {}, at {}.",
-                    humanize(now.since(used.at)),
-                    used.by,
-                    used.position
-                )
-            })
+        match self.last_used(now) {
+            Some(used) => format!("Last used {used}."),
+            None => "This switch has never been used.".into(),
+        }
     }
 
     /// Describes the switch's recent checks, or says why there is no figure.
     pub fn activity(&self) -> String {
         match self.traffic {
-            Some(traffic) => traffic.sentence(ControlKind::Switch),
+            Some(traffic) => {
+                traffic.sentence(&ControlKind::Switch.on(&self.name), self.position.state)
+            }
             None if self.evaluated_by == 0 => "No live agent has checked it".into(),
             None => "Waiting for agents to report their checks".into(),
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fusebox_shared::{Name, policy::Slo};
 
-use crate::{Alert, AlertState, Severity, SloStatus, Window};
+use crate::{Alert, AlertState, Severity, SloStatus, Window, slos::seconds_to_judge};
 
 /// With fewer requests than this, the share of them that is bad says too little to act on.
 pub const MIN_SAMPLE_SIZE: u64 = 20;
@@ -137,7 +137,11 @@ pub fn assess(name: &Name, slo: &Slo, last: impl Fn(Duration) -> Seen) -> SloSta
         }
     });
     let period = window(slo.period.as_secs());
-    let budget_left = period.burn.map(|burn| ((1.0 - burn) * 1e6).round() / 1e6);
+    let too_early = period.covered_seconds < seconds_to_judge(period.seconds);
+    let budget_left = period
+        .burn
+        .filter(|_| !too_early)
+        .map(|burn| ((1.0 - burn) * 1e6).round() / 1e6);
     // At a burn rate of 1 or less, the rolling period returns budget as fast as it is spent.
     let burn_rate = alerts[0].long.burn.filter(|burn| *burn > 1.0);
     let lasts =
@@ -154,6 +158,7 @@ pub fn assess(name: &Name, slo: &Slo, last: impl Fn(Duration) -> Seen) -> SloSta
         alerts: alerts.into(),
         period,
         budget_left,
+        too_early,
     }
 }
 
@@ -194,15 +199,36 @@ mod tests {
     fn two_percent_bad_at_three_nines_burns_at_twenty() {
         let status = assessed(&[(980, 20); 10]);
         assert_eq!(
-            (status.last_minute.burn, status.budget_left),
-            (Some(20.0), Some(-19.0))
-        );
-        assert_eq!(
             (
-                status.alerts[0].long.covered_seconds,
-                status.exhausted_in_seconds
+                status.last_minute.burn,
+                status.alerts[0].long.covered_seconds
             ),
-            (600, None)
+            (Some(20.0), 600)
+        );
+    }
+
+    #[test]
+    fn the_budget_is_judged_only_once_a_tenth_of_its_period_has_data() {
+        let three_days = (3 * DAY / MINUTE) as usize;
+        let young = assessed(&[(980, 20); 3]);
+        assert_eq!(
+            young.budget(),
+            "It is too early to judge the 30-day error budget. That needs 3 d of data, and there is 3 min"
+        );
+        assert!(young.too_early && young.is_paging());
+
+        let burning_lately = [vec![(995, 5); 60], vec![(1000, 0); three_days - 61]].concat();
+        let nearly = assessed(&burning_lately);
+        assert_eq!(
+            (nearly.budget_left, nearly.exhausted_in_seconds),
+            (None, None)
+        );
+
+        let judged = assessed(&vec![(980, 20); three_days]);
+        assert_eq!((judged.too_early, judged.budget_left), (false, Some(-19.0)));
+        assert_eq!(
+            judged.budget(),
+            "The 30-day error budget is spent: 20× as many requests were bad as the SLO allows (data for 3 d)"
         );
     }
 
@@ -287,6 +313,13 @@ mod tests {
             (status.budget_left, status.exhausted_in_seconds),
             (Some(0.9), Some(9 * HOUR))
         );
-        assert_eq!(assessed(&[(9995, 5); 60]).exhausted_in_seconds, None);
+        let within_target = assessed(&vec![(9995, 5); 720 * 60]);
+        assert_eq!(
+            (
+                within_target.budget_left,
+                within_target.exhausted_in_seconds
+            ),
+            (Some(0.5), None)
+        );
     }
 }

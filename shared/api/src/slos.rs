@@ -9,6 +9,14 @@ use fusebox_shared::{
     wire,
 };
 
+/// Returns how many seconds of data are needed to judge the budget of a period of this many.
+///
+/// The budget is a share of the whole period's requests. Measured against only the first minutes'
+/// requests, any incident would seem to have spent it many times over.
+pub(crate) fn seconds_to_judge(period: u64) -> u64 {
+    period / 10
+}
+
 string_enum! {
     /// Whether an alert needs a person now, or can wait for a ticket.
     pub enum Severity {
@@ -41,10 +49,14 @@ wire! {
         pub last_minute: Window,
         pub period: Window,
         /// The share of the period's error budget that is left. It is 1 if none is spent, and below
-        /// 0 once it is overspent.
+        /// 0 once it is overspent. It is null if no request was counted, or if `too_early` is true.
         pub budget_left: Option<f64>,
+        /// True while less than a tenth of the period has data, which is too little to judge the
+        /// budget by. Burn rates and alerts do not wait for this.
+        #[serde(default)]
+        pub too_early: bool,
         /// How long the budget would last at the last hour's burn rate. It is null if that rate
-        /// would never spend it, or if it is already spent.
+        /// would never spend it, if it is already spent, or if `budget_left` is null.
         pub exhausted_in_seconds: Option<u64>,
         /// The burn alerts, fastest first.
         pub alerts: Vec<Alert>,
@@ -166,21 +178,44 @@ impl SloStatus {
         )
     }
 
-    /// Describes the budget, as in "82% of the budget is left, enough for 9 h at the last hour's
-    /// burn".
+    /// Names the budget by its period, as in "30-day error budget".
+    pub fn budget_name(&self) -> String {
+        const DAY: u64 = 24 * 60 * 60;
+        match self.period.seconds {
+            seconds if seconds.is_multiple_of(DAY) => format!("{}-day error budget", seconds / DAY),
+            _ => format!("error budget for {}", self.period.length()),
+        }
+    }
+
+    /// Describes the budget, as in "82% of the 30-day error budget is left, enough for 9 h at the
+    /// last hour's burn". It says how much data there is, unless that covers the period.
     pub fn budget(&self) -> String {
-        match (self.budget_left, self.exhausted_in_seconds) {
-            (None, _) => "No request has been counted".into(),
-            (Some(left), _) if left <= 0.0 => {
-                format!("The budget is spent, {} over", times(1.0 - left))
+        let name = self.budget_name();
+        let length = |seconds| humanize(Duration::from_secs(seconds));
+        let state = match self.budget_left {
+            _ if self.period.total == 0 => return "No request has been counted".into(),
+            None => {
+                return format!(
+                    "It is too early to judge the {name}. That needs {} of data, and there is {}",
+                    length(seconds_to_judge(self.period.seconds)),
+                    length(self.period.covered_seconds)
+                );
             }
-            (Some(left), lasts) => {
-                let lasts = lasts.map(|seconds| humanize(Duration::from_secs(seconds)));
-                let lasts =
-                    lasts.map(|time| format!(", enough for {time} at the last hour's burn"));
+            Some(left) if left <= 0.0 => format!(
+                "The {name} is spent: {} as many requests were bad as the SLO allows",
+                times(1.0 - left)
+            ),
+            Some(left) => {
+                let lasts = self.exhausted_in_seconds.map(|seconds| {
+                    format!(", enough for {} at the last hour's burn", length(seconds))
+                });
                 let left = share((left * 1e6) as u64, 1_000_000);
-                format!("{left} of the budget is left{}", lasts.unwrap_or_default())
+                format!("{left} of the {name} is left{}", lasts.unwrap_or_default())
             }
+        };
+        match self.period.shortfall() {
+            Some(data) => format!("{state} ({data})"),
+            None => state,
         }
     }
 }

@@ -75,6 +75,24 @@ wire! {
     }
 }
 
+impl TargetState {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Down => "Down",
+            Self::Slow => "Slow",
+            Self::TooLarge => "Too large",
+            Self::NotMetrics => "Not metrics",
+            Self::NothingKnown => "No supported metrics",
+            Self::Waiting => "Waiting",
+            Self::Up => "Up",
+        }
+    }
+}
+
+/// What to say about Prometheus text in which Fusebox can read nothing.
+pub const NO_SUPPORTED_METRICS: &str = "No supported metrics were found. Fusebox reads those of \
+    Resilience4j, MicroProfile, Envoy, Istio and Spring.";
+
 impl TargetHealth {
     pub fn sentence(&self) -> String {
         match self.unreadable {

@@ -7,4 +7,5 @@
 pub mod editor;
 pub mod import;
 pub mod lint;
+pub mod text_diff;
 pub mod yaml;

@@ -89,6 +89,9 @@ fn built(value: impl Fn(&[&str], &Field) -> Option<&'static str>) -> ParsedPolic
 static WITH_EVERY_FIELD: LazyLock<ParsedPolicy> = LazyLock::new(|| {
     built(|_, field| match (field.absent, field.kind) {
         _ if field.path == "budget" => None,
+        // These are listed among a policy's settings only if they differ from their defaults.
+        _ if field.path == "idle_timeout" => Some("1s"),
+        _ if ["per_partition", "coalesce", "stream"].contains(&field.path) => Some("true"),
         (Absent::Default(words), _) => Some(words),
         (Absent::Required(_), _) => None,
         (_, Kind::Duration) => Some("1s"),

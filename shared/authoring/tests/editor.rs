@@ -62,10 +62,10 @@ fn values_are_explained_and_set_beside_the_traffic() {
     assert_eq!(
         fields.map(|field| input(&text, field).unwrap().note),
         [
-            "Observed p99 40 ms, p50 35 ms. 50% took longer than this.",
+            "Recently, 99% took up to 40 ms, and half up to 35 ms. 50% took longer than this.",
             "3 attempts = 1 original + 2 retries",
             "Observed 50/s on each instance. With 3 instances, this allows 600/s in all.",
-            "Observed 50/s on each instance. About 1.8 at once.",
+            "Observed 50/s on each instance. About 1.8 are in progress at once.",
         ]
     );
     assert!(text.contains("timeout: 35ms # Measured."), "{text}");
@@ -415,4 +415,26 @@ proptest! {
         let restored = editor::set(&text, &chosen.path, &chosen.value).unwrap();
         prop_assert_eq!(editor().view(&restored, DB).changes, editor().view(&full, DB).changes);
     }
+}
+
+#[test]
+fn routes_are_added_changed_and_removed_and_the_rest_of_the_text_stays() {
+    let one = set(&add(STABLE, "routes/1"), "routes/1/match", "POST /charge/*");
+    let two = set(&add(&one, "routes/2"), "routes/2/timeout", "2s");
+    let links = |text: &str| {
+        let view = editor().view(text, DB);
+        assert_eq!(view.mistakes, [], "{text}");
+        let links = view.blocks.into_iter().flat_map(|block| block.routes);
+        Vec::from_iter(links.map(|link| format!("{} {}", link.name, link.pattern)))
+    };
+    assert_eq!(
+        links(&two),
+        ["route-1 POST /charge/*", "route-2 GET /path-2/*"]
+    );
+
+    let remove_first = |text: &str| editor::remove(text, &format!("{DB}/routes/1")).unwrap();
+    let second = remove_first(&two);
+    assert_eq!(links(&second), ["route-2 GET /path-2/*"]);
+    assert!(second.contains("timeout: 2s"), "{second}");
+    assert_eq!(remove_first(&second), STABLE);
 }

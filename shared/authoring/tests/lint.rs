@@ -504,3 +504,76 @@ proptest! {
         prop_assert!(found.is_none_or(|finding| forms.iter().any(|form| finding.message.contains(form))));
     }
 }
+
+#[test]
+fn a_route_is_checked_by_its_own_settings_and_an_inherited_finding_is_not_repeated() {
+    let places = |fields: &str, rule| {
+        let findings = of_rule(&call(fields), rule);
+        Vec::from_iter(findings.iter().map(|finding| finding.place().to_string()))
+    };
+    let route = |own: &str| format!("routes: [{{ name: c, match: /c, {own} }}]");
+
+    let own = format!(
+        "idempotent: true, retry: {{}}, {}",
+        route("idempotent: false")
+    );
+    assert_eq!(places(&own, Rule::UnsafeRetry), ["a → b.c"]);
+    let inherited = format!("retry: {{}}, {}", route("stream: true"));
+    assert_eq!(places(&inherited, Rule::UnsafeRetry), ["a → b"]);
+    let amplified = format!("idempotent: true, {}", route("retry: { max_attempts: 10 }"));
+    assert_eq!(places(&amplified, Rule::RetryAmplification), ["a → b"]);
+}
+
+#[test]
+fn a_routes_slow_calls_are_held_against_its_own_timeout_and_not_its_dependencys() {
+    let mut observed = observed();
+    let slow = Flow {
+        per_instance: 1.0,
+        mean_ms: 200.0,
+        buckets: [(200_000, 90), (300_000, 10)].into(),
+    };
+    observed
+        .get_mut("a")
+        .unwrap()
+        .dependencies
+        .insert("b.c".into(), slow);
+    let tight = |timeout: &str| {
+        let policies = policies(&call(&format!(
+            "timeout: 110ms, routes: [{{ name: c, match: /c, timeout: {timeout} }}]"
+        )));
+        let findings = lint(&Vec::from_iter(&policies), &observed).into_iter();
+        Vec::from_iter(
+            findings
+                .filter(|finding| finding.rule == Rule::TightTimeout)
+                .map(|finding| finding.place()),
+        )
+    };
+
+    assert_eq!(tight("1s"), [""; 0]);
+    assert_eq!(tight("120ms"), ["a → b.c"]);
+}
+
+#[test]
+fn a_routes_timeout_is_held_against_its_callees_deadline_and_drawn_if_it_is_longer() {
+    let text = "service: a
+dependencies:
+  b:
+    timeout: 1s
+    routes:
+      - { name: hasty, match: /hasty, timeout: 100ms }
+      - { name: quick, match: /quick, timeout: 100ms }
+      - { name: slow, match: /slow, timeout: 2s }
+---
+service: b
+inbound: { deadline: 1s, routes: [{ match: /quick, deadline: 100ms }] }";
+
+    let findings = of_rule(text, Rule::ChildOutlivesParent);
+    let drawn = waterfall(&policies(text)[0]);
+
+    assert_eq!(
+        Vec::from_iter(findings.iter().map(|finding| finding.place())),
+        ["a → b.hasty"]
+    );
+    let bars = Vec::from_iter(drawn.bars.iter().map(|bar| bar.dependency.as_str()));
+    assert_eq!((bars, drawn.total_ms), (vec!["b", "b.slow"], 2000.0));
+}

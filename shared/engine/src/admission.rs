@@ -11,7 +11,10 @@
 use std::{
     collections::BTreeMap,
     num::NonZero,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -42,6 +45,8 @@ pub enum RejectReason {
     Shed,
     Overload,
     RateLimit,
+    /// The switch of its route degrades it.
+    Switch,
 }
 
 impl RejectReason {
@@ -52,6 +57,7 @@ impl RejectReason {
             Self::Shed => "shed",
             Self::Overload => "overload",
             Self::RateLimit => "rate_limit",
+            Self::Switch => "switch",
         }
     }
 
@@ -59,7 +65,7 @@ impl RejectReason {
     pub fn status(self) -> u16 {
         match self {
             Self::Deadline => 504,
-            Self::Shed | Self::Overload => 503,
+            Self::Shed | Self::Overload | Self::Switch => 503,
             Self::RateLimit => 429,
         }
     }
@@ -117,7 +123,7 @@ struct PriorityState {
 }
 
 pub struct AdmissionController {
-    settings: Inbound,
+    settings: Arc<Inbound>,
     /// An override sheds this priority and the less important ones.
     shed_from: Option<Priority>,
     priorities: [PriorityState; Priority::ALL.len()],
@@ -138,7 +144,7 @@ impl Default for AdmissionController {
             buckets.resize(max_keys);
         }
         Self {
-            settings: Inbound::default(),
+            settings: Arc::default(),
             shed_from: None,
             priorities: Default::default(),
             buckets,
@@ -174,8 +180,12 @@ impl AdmissionController {
             let bad = self.removed_slos.remove(name).unwrap_or_default();
             self.slos.insert(name.clone(), (slo.clone(), bad));
         }
-        self.settings = settings;
+        self.settings = Arc::new(settings);
         self.shed_from = shed_from;
+    }
+
+    pub fn settings(&self) -> &Arc<Inbound> {
+        &self.settings
     }
 
     pub fn admit(
@@ -183,18 +193,35 @@ impl AdmissionController {
         request: AdmissionRequest,
         now: Tick,
     ) -> Result<AdmissionPermit, Rejected> {
-        let result = self.decide(&request, now);
+        self.admit_within(self.settings.deadline, request, now)
+    }
+
+    /// Like [`admit`](Self::admit), but with a route's deadline in place of the service's.
+    pub fn admit_within(
+        &mut self,
+        deadline: Option<Duration>,
+        request: AdmissionRequest,
+        now: Tick,
+    ) -> Result<AdmissionPermit, Rejected> {
+        let result = self.decide(deadline, &request, now);
         let priority = &mut self.priorities[request.priority as usize];
         priority.shed.count(result.is_err());
         match result {
             Ok(_) => priority.in_flight += 1,
-            Err(_) => self.count(Served::Shed, Duration::ZERO),
+            Err(_) => self.count(Served::Shed, None),
         }
         result
     }
 
+    /// Counts a request that its route's switch answered, so that it needed no admission.
+    pub fn count_switched_off(&mut self, priority: Priority, served: Served) {
+        self.priorities[priority as usize].shed.count(false);
+        self.count(served, None);
+    }
+
     fn decide(
         &mut self,
+        deadline: Option<Duration>,
         request: &AdmissionRequest,
         now: Tick,
     ) -> Result<AdmissionPermit, Rejected> {
@@ -206,9 +233,7 @@ impl AdmissionController {
             })
         };
         let priority = request.priority;
-        let deadline = now
-            .within(self.settings.deadline)
-            .min(now.within(request.allowed));
+        let deadline = now.within(deadline).min(now.within(request.allowed));
         if deadline <= now {
             return reject(RejectReason::Deadline, None);
         }
@@ -290,18 +315,27 @@ impl AdmissionController {
     }
 
     pub fn finish(&mut self, permit: AdmissionPermit, served: Served, now: Tick) {
-        let latency = now.since(permit.started_at);
-        self.priorities[permit.priority as usize].in_flight -= 1;
-        self.latency.record(latency);
-        self.count(served, latency);
+        let latency = self.release(permit, now);
+        self.count(served, Some(latency));
     }
 
-    fn count(&mut self, served: Served, latency: Duration) {
+    /// Does the first half of [`finish`](Self::finish), for a response whose head does not say how
+    /// it will end. Returns the latency, for [`count`](Self::count).
+    pub fn release(&mut self, permit: AdmissionPermit, now: Tick) -> Duration {
+        self.priorities[permit.priority as usize].in_flight -= 1;
+        now.since(permit.started_at)
+    }
+
+    /// Counts how a request was served. A stream has no latency, and nor has a refused request.
+    pub fn count(&mut self, served: Served, latency: Option<Duration>) {
+        if let Some(latency) = latency {
+            self.latency.record(latency);
+        }
         self.served[served as usize] += 1;
         for (slo, bad) in self.slos.values_mut() {
             let is_good = served == Served::Full
                 || (served == Served::Degraded && slo.degraded == Degraded::Good);
-            bad.count(!is_good || slo.under.is_some_and(|limit| latency > limit));
+            bad.count(!is_good || slo.under.is_some_and(|limit| latency > Some(limit)));
         }
     }
 

@@ -66,6 +66,7 @@ impl<W> Bulkhead<W> {
     }
 
     /// Gives a free permit to the first call in the queue, and returns that call's waker.
+    #[inline]
     pub fn promote(&mut self, settings: Option<&Settings>) -> Option<W> {
         if self.queue.is_empty() || !self.has_room(settings) {
             return None;

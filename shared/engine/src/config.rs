@@ -34,6 +34,7 @@ pub struct AppliedConfig {
     overrides: Vec<SnapshotOverride>,
     /// In a conflict, this is the id of the last revision that the server sent.
     diverged_revision: Option<String>,
+    pub has_dedup_store: bool,
 }
 
 /// What the policy and the overrides together say about calls and inbound requests.
@@ -88,6 +89,7 @@ impl AppliedConfig {
             ignored_fields: Vec::new(),
             overrides: Vec::new(),
             diverged_revision: None,
+            has_dedup_store: false,
         }
     }
 
@@ -218,6 +220,12 @@ impl AppliedConfig {
             Option::<SnapshotPolicy>::deserialize(offered).map_err(|error| error.to_string())?;
         if let Some(offered) = &offered {
             let (policy, ignored_fields) = Policy::from_document(&offered.document)?;
+            if policy.inbound.idempotency_keep.is_some() && !self.has_dedup_store {
+                return Err(
+                    "inbound.idempotency needs a sidecar that has --inbound and --dedup-store"
+                        .into(),
+                );
+            }
             self.policy = Some(Arc::new(policy));
             self.ignored_fields = ignored_fields;
         } else {

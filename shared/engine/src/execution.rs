@@ -2,7 +2,7 @@
 //! Fusebox: the Rust agent, the sidecar and the rehearsal all drive it.
 //!
 //! ```text
-//! deadline → retry loop [ breaker → rate limit → bulkhead → attempt timeout → request ] → fallback
+//! switch → deadline → retry loop [ breaker → rate limit → bulkhead → attempt timeout → request ] → fallback
 //! ```
 //!
 //! The host tells an [`Execution`] what has happened, and each time gets one [`Step`] that says
@@ -36,7 +36,7 @@ use fusebox_shared::{
 use crate::{
     backoff,
     breaker::BreakerPermit,
-    dependency::{Acquired, AttemptKind, AttemptPermit, DependencyState, QueueTicket},
+    dependency::{Acquired, Assignment, AttemptKind, AttemptPermit, DependencyState, QueueTicket},
     outcome::{FailureCause, Outcome, Refusal, Rejection},
     tick::Tick,
 };
@@ -58,6 +58,10 @@ pub trait Host {
 /// What the caller says about one call.
 #[derive(Clone, Copy, Debug)]
 pub struct CallOptions {
+    /// The call's route and partition, from [`DependencyState::assign`].
+    pub assignment: Assignment,
+    /// The route's switch degrades this call, so it is neither made nor counted.
+    pub is_switched_off: bool,
     pub deadline: Tick,
     /// This is false if the request cannot be sent twice, as when its body is too large to keep.
     pub replayable: bool,
@@ -73,6 +77,8 @@ impl Default for CallOptions {
     #[inline]
     fn default() -> Self {
         Self {
+            assignment: Assignment::default(),
+            is_switched_off: false,
             deadline: Tick::NEVER,
             replayable: true,
             idempotent: true,
@@ -172,6 +178,8 @@ pub struct Execution {
     call_error: Option<Outcome>,
     keeps_last_error: bool,
     is_waiting_for_caller: bool,
+    /// When the caller last supplied some of a body that is sent as it arrives.
+    last_upload_at: Option<Tick>,
     last_backoff: Duration,
     last_rejection: Option<Rejection>,
 }
@@ -180,13 +188,19 @@ impl Execution {
     /// Counts a new call, and fixes its settings. The first poll asks for its admission.
     #[inline]
     pub fn begin<W>(state: &mut DependencyState<W>, options: CallOptions, now: Tick) -> Self {
-        state.count(Counter::Calls);
-        let settings = state.settings().clone();
+        let settings = state.settings_for(options.assignment).clone();
+        let mut phase = Phase::Ready;
+        if options.is_switched_off {
+            let refusal = state.refuse(options.assignment, Rejection::Switch, None);
+            phase = Phase::Done(Step::Failed(FailureCause::Refused(refusal)));
+        } else {
+            state.count(options.assignment, Counter::Calls);
+        }
         Self {
             deadline: options.deadline.min(now.within(settings.total_timeout)),
             settings,
             options,
-            phase: Phase::Ready,
+            phase,
             attempts: 0,
             in_flight: [None, None],
             attempt_error: None,
@@ -194,7 +208,8 @@ impl Execution {
             keeps_last_error: false,
             is_waiting_for_caller: false,
             last_backoff: Duration::ZERO,
-            last_rejection: None,
+            last_rejection: options.is_switched_off.then_some(Rejection::Switch),
+            last_upload_at: None,
         }
     }
 
@@ -282,11 +297,11 @@ impl Execution {
         };
         self.options.needs_upload = false;
         self.options.replayable = replayable;
-        state.finish_upload(breaker, now);
+        state.finish_upload(self.options.assignment, breaker, now);
         if now >= until {
-            return self.refuse(state.refuse(Rejection::Deadline, None));
+            return self.refuse(state.refuse(self.options.assignment, Rejection::Deadline, None));
         }
-        match state.reacquire(true, now) {
+        match state.reacquire(self.options.assignment, true, now) {
             Ok(breaker) => self.start_attempt(breaker, now.since(started_at), state, now),
             Err(refusal) => self.refuse(refusal),
         }
@@ -296,6 +311,18 @@ impl Execution {
     /// it. If it times out in that state, the dependency is not blamed.
     pub fn set_waiting_for_caller(&mut self, is_waiting: bool) {
         self.is_waiting_for_caller = is_waiting;
+    }
+
+    /// Says when the caller last supplied some of a streamed body, or ended it. The head of a
+    /// stream's response is due only once the caller has finished sending.
+    pub fn set_last_upload(&mut self, at: Tick) {
+        self.last_upload_at = Some(at);
+    }
+
+    /// Says that more of the request's body has been sent than could be kept, so that it cannot be
+    /// sent again.
+    pub fn forbid_replay(&mut self) {
+        self.options.replayable = false;
     }
 
     /// Ends the call, and returns every permit that it still holds. The host drops any request that
@@ -311,8 +338,12 @@ impl Execution {
         }
         let cancelled = Phase::Done(Step::Failed(FailureCause::Failed(Outcome::Cancelled)));
         match mem::replace(&mut self.phase, cancelled) {
-            Phase::Queued { ticket, .. } => _ = state.leave_queue(ticket, now),
-            Phase::Uploading { breaker, .. } => state.finish_upload(breaker, now),
+            Phase::Queued { ticket, .. } => {
+                _ = state.leave_queue(self.options.assignment, ticket, now)
+            }
+            Phase::Uploading { breaker, .. } => {
+                state.finish_upload(self.options.assignment, breaker, now)
+            }
             Phase::Done(step) => self.phase = Phase::Done(step),
             Phase::Ready | Phase::Attempting { .. } | Phase::BackingOff { .. } => {}
         }
@@ -358,8 +389,11 @@ impl Execution {
     }
 
     /// Returns whether the policy lets a fallback answer. A fallback never hides a refusal of the
-    /// caller's credentials.
+    /// caller's credentials, and it always answers for a switch.
     pub fn may_fall_back(&self, cause: FailureCause) -> bool {
+        if self.options.is_switched_off {
+            return true;
+        }
         !matches!(cause, FailureCause::Failed(Outcome::Status(401 | 403)))
             && self
                 .settings
@@ -393,9 +427,9 @@ impl Execution {
         host: &mut H,
     ) -> Step {
         if !self.has_time_to_start(now) {
-            return self.refuse(state.refuse(Rejection::Deadline, None));
+            return self.refuse(state.refuse(self.options.assignment, Rejection::Deadline, None));
         }
-        match state.acquire(now, || host.waker()) {
+        match state.acquire(self.options.assignment, now, || host.waker()) {
             Acquired::Now(breaker) => self.proceed(breaker, state, now),
             Acquired::Queued { ticket, max_wait } => {
                 let until = self.deadline.min(now + max_wait);
@@ -416,17 +450,17 @@ impl Execution {
             unreachable!("only a queued call polls the queue");
         };
         if now < until
-            && let Some(waker) = state.queued_waker(&ticket)
+            && let Some(waker) = state.queued_waker(self.options.assignment, &ticket)
         {
             *waker = host.waker();
             self.phase = Phase::Queued { ticket, until };
             return Step::Wait { until };
         }
-        let was_promoted = state.leave_queue(ticket, now);
+        let was_promoted = state.leave_queue(self.options.assignment, ticket, now);
         if !self.has_time_to_start(now) {
-            return self.refuse(state.refuse(Rejection::Deadline, None));
+            return self.refuse(state.refuse(self.options.assignment, Rejection::Deadline, None));
         }
-        match state.reacquire(was_promoted, now) {
+        match state.reacquire(self.options.assignment, was_promoted, now) {
             Ok(breaker) => self.proceed(breaker, state, now),
             Err(refusal) => self.refuse(refusal),
         }
@@ -445,7 +479,7 @@ impl Execution {
         }
         let limit = self.settings.total_timeout.unwrap_or(self.settings.timeout);
         let until = self.deadline.min(now + limit);
-        state.start_upload(now);
+        state.start_upload(self.options.assignment, now);
         self.phase = Phase::Uploading {
             breaker,
             started_at: now,
@@ -468,7 +502,7 @@ impl Execution {
         } else {
             AttemptKind::Retry
         };
-        state.start_request(kind, now);
+        state.start_request(self.options.assignment, kind, now);
 
         let full_timeout_at = now + self.settings.timeout;
         let timeout_at = full_timeout_at.min(self.deadline);
@@ -477,6 +511,8 @@ impl Execution {
         let is_cut_short = timeout_at < full_timeout_at
             && (timeout_at == self.options.deadline || timeout_at.since(now) < upload_time);
         self.in_flight[Leg::Primary as usize] = Some(AttemptPermit {
+            assignment: self.options.assignment,
+            is_stream: self.settings.stream,
             kind,
             started_at: now,
             timeout_at,
@@ -501,10 +537,13 @@ impl Execution {
     fn hedge_delay<W>(&self, state: &DependencyState<W>) -> Option<Duration> {
         let delay = match self.settings.hedge? {
             HedgeAfter::Fixed(delay) => delay,
-            HedgeAfter::P95 | HedgeAfter::P99 => state.latency_percentile()?,
+            HedgeAfter::P95 | HedgeAfter::P99 => {
+                state.latency_percentile(self.options.assignment)?
+            }
         };
         let is_safe = self.options.replayable
             && self.options.idempotent
+            && !self.settings.stream
             && self.settings.idempotent == Idempotent::Yes;
         is_safe.then_some(delay)
     }
@@ -555,6 +594,9 @@ impl Execution {
         if now < timeout_at {
             return self.start_hedge(timeout_at, state, now);
         }
+        if let Some(until) = self.postpone_timeout(now) {
+            return Step::Wait { until };
+        }
         let outcome = if self.is_waiting_for_caller {
             Outcome::Cancelled
         } else {
@@ -571,6 +613,31 @@ impl Execution {
         }
     }
 
+    /// Gives a stream more time while its caller is sending, and returns its new timeout. It may
+    /// pause for `idle_timeout`, and the head is due one `timeout` after it has finished.
+    fn postpone_timeout(&mut self, now: Tick) -> Option<Tick> {
+        let last_upload_at = self.last_upload_at.filter(|_| self.settings.stream)?;
+        let limit = if self.is_waiting_for_caller {
+            self.settings.idle_timeout
+        } else {
+            self.settings.timeout
+        };
+        let timeout_at = (last_upload_at + limit)
+            .min(now + self.settings.timeout)
+            .min(self.options.deadline);
+        if timeout_at <= now {
+            return None;
+        }
+        let permit = self.in_flight[Leg::Primary as usize].as_mut()?;
+        permit.timeout_at = timeout_at;
+        permit.is_cut_short = timeout_at == self.options.deadline;
+        self.phase = Phase::Attempting {
+            wake_at: timeout_at,
+            timeout_at,
+        };
+        Some(timeout_at)
+    }
+
     fn start_hedge<W>(
         &mut self,
         timeout_at: Tick,
@@ -581,13 +648,20 @@ impl Execution {
             wake_at: timeout_at,
             timeout_at,
         };
-        let Some(breaker) = state.acquire_for_hedge(self.uses_budget(), now) else {
+        if !self.options.replayable {
+            return Step::Wait { until: timeout_at };
+        }
+        let Some(breaker) =
+            state.acquire_for_hedge(self.options.assignment, self.uses_budget(), now)
+        else {
             return Step::Wait { until: timeout_at };
         };
         let kind = AttemptKind::Hedge;
-        state.start_request(kind, now);
+        state.start_request(self.options.assignment, kind, now);
         // A hedge shares its attempt's timeout, so it never has a whole one.
         self.in_flight[Leg::Hedge as usize] = Some(AttemptPermit {
+            assignment: self.options.assignment,
+            is_stream: self.settings.stream,
             kind,
             started_at: now,
             timeout_at,
@@ -677,21 +751,21 @@ impl Execution {
             return None;
         }
         if self.attempts >= retry.max_attempts {
-            state.count(Counter::RetriesExhausted);
+            state.count(self.options.assignment, Counter::RetriesExhausted);
             return None;
         }
         self.last_backoff = backoff::wait(&retry.backoff, self.attempts, self.last_backoff, random);
         let retry_at = now + self.last_backoff.max(error.retry_after);
         let skipped = if error.retry_after > MAX_RETRY_AFTER || !self.has_time_to_start(retry_at) {
             Counter::RetriesSkippedForTime
-        } else if state.are_retries_stopped() {
+        } else if state.are_retries_stopped(self.options.assignment) {
             Counter::RetriesSkippedForOverride
         } else if self.uses_budget() && !state.spend_budget(now) {
             Counter::RetriesSkippedForBudget
         } else {
             return Some(retry_at);
         };
-        state.count(skipped);
+        state.count(self.options.assignment, skipped);
         None
     }
 
@@ -708,15 +782,18 @@ impl Execution {
         self.settings.budget().is_some()
     }
 
-    /// Starts a retry whose backoff is over, unless an override has stopped retries meanwhile.
+    /// Starts a retry whose backoff is over, unless that has become impossible meanwhile.
     fn retry<H: Host>(
         &mut self,
         state: &mut DependencyState<H::Waker>,
         now: Tick,
         host: &mut H,
     ) -> Step {
-        if state.are_retries_stopped() {
-            state.count(Counter::RetriesSkippedForOverride);
+        if !self.options.replayable {
+            return self.give_up();
+        }
+        if state.are_retries_stopped(self.options.assignment) {
+            state.count(self.options.assignment, Counter::RetriesSkippedForOverride);
             return self.give_up();
         }
         self.admit(state, now, host)

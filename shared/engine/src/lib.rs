@@ -22,6 +22,7 @@ mod config;
 mod dependency;
 mod execution;
 mod latency;
+mod measurements;
 mod occupancy;
 mod outcome;
 mod registry;
@@ -37,7 +38,7 @@ pub use admission::{
     AdmissionController, AdmissionPermit, AdmissionRequest, Quota, RejectReason, Rejected,
     SharedAdmission,
 };
-pub use dependency::{AttemptPermit, DependencyState, Overrides};
+pub use dependency::{Assignment, AttemptPermit, DependencyState, Overrides};
 pub use execution::{CallOptions, Execution, Host, Leg, Step};
 pub use outcome::{FailureCause, Outcome, Refusal, Rejection};
 pub use registry::SharedDependency;

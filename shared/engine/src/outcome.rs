@@ -69,6 +69,7 @@ pub enum Rejection {
     RateLimit,
     Bulkhead,
     Deadline,
+    Switch,
 }
 
 impl Rejection {
@@ -79,11 +80,14 @@ impl Rejection {
             Self::RateLimit => "rate_limit",
             Self::Bulkhead => "bulkhead",
             Self::Deadline => "deadline",
+            Self::Switch => "switch",
         }
     }
 
-    pub(crate) fn counter(self) -> Counter {
-        Counter::REJECTIONS[self as usize]
+    /// A switch has no counter here, because it counts its own checks. A call that it degrades is
+    /// like one that the service's code never made.
+    pub(crate) fn counter(self) -> Option<Counter> {
+        Counter::REJECTIONS.get(self as usize).copied()
     }
 }
 
@@ -117,12 +121,15 @@ impl FailureCause {
         })
     }
 
-    pub(crate) fn fallback_counter(self) -> Counter {
+    pub(crate) fn fallback_counter(self) -> Option<Counter> {
         match self {
-            Self::Failed(Outcome::Connect) => Counter::FallbacksForConnect,
-            Self::Failed(Outcome::Timeout) => Counter::FallbacksForTimeout,
-            Self::Failed(_) => Counter::FallbacksForError,
-            Self::Refused(_) => Counter::FallbacksForRejection,
+            Self::Failed(Outcome::Connect) => Some(Counter::FallbacksForConnect),
+            Self::Failed(Outcome::Timeout) => Some(Counter::FallbacksForTimeout),
+            Self::Failed(_) => Some(Counter::FallbacksForError),
+            Self::Refused(refusal) => refusal
+                .by
+                .counter()
+                .and(Some(Counter::FallbacksForRejection)),
         }
     }
 }

@@ -7,14 +7,14 @@ use std::{
     collections::BTreeMap,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicU8, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU8, Ordering::Relaxed},
     },
     task::Waker,
 };
 
 use fusebox_shared::{
     Name,
-    limits::{DEPENDENCIES, UNDECLARED_DEPENDENCIES},
+    limits::{DEPENDENCIES, REPORTED_SLICES, UNDECLARED_DEPENDENCIES},
     protocol::{Capability, DependencyStatus, Transition},
     text::{quoted, truncate},
 };
@@ -22,12 +22,19 @@ use parking_lot::Mutex;
 
 use crate::{config::EffectiveConfig, dependency::DependencyState, tick::Tick};
 
+/// Keeps a value that every call writes away from those that calls only read. Otherwise each read
+/// would have to fetch the cache line from whichever core wrote last.
+#[repr(align(128))]
+struct CacheAligned<T>(T);
+
 /// A dependency's state, in a form that threads can share.
 pub struct SharedDependency {
     name: Box<str>,
-    state: Mutex<DependencyState<Waker>>,
+    state: CacheAligned<Mutex<DependencyState<Waker>>>,
     /// One bit for each [`Capability`] that the service's code has shown.
     capabilities: AtomicU8,
+    /// Most dependencies have no switch, and their calls need not take the lock to find that out.
+    has_switch: AtomicBool,
     adapter_state: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -37,25 +44,44 @@ impl SharedDependency {
         &self.name
     }
 
-    /// Runs `step` under the lock, and wakes the queued calls that may now go on. If the breaker
-    /// has changed state, it then calls `on_transition`, outside the lock.
+    /// Runs `step` under the lock, and wakes the queued calls that may now go on. If a breaker
+    /// has changed state, it then calls `on_transition` with its name, outside the lock.
     #[inline]
     pub fn with<T>(
         &self,
         step: impl FnOnce(&mut DependencyState<Waker>) -> T,
-        on_transition: impl FnOnce(Transition),
+        on_transition: impl FnOnce((String, Transition)),
     ) -> T {
-        let mut state = self.state.lock();
+        let mut state = self.state.0.lock();
         let output = step(&mut state);
         while let Some(waker) = state.next_to_wake() {
             waker.wake();
         }
-        if let Some(transition) = state.take_transition() {
-            let transition = transition.clone();
+        if let Some(transition) = state.take_transition(&self.name) {
             drop(state);
             on_transition(transition);
         }
         output
+    }
+
+    #[inline]
+    pub fn has_switch(&self) -> bool {
+        self.has_switch.load(Relaxed)
+    }
+
+    fn reconfigure(
+        &self,
+        config: &EffectiveConfig,
+        now: Tick,
+        on_transition: impl FnOnce((String, Transition)),
+    ) {
+        let settings = config.settings(&self.name);
+        self.has_switch.store(settings.switch.is_some(), Relaxed);
+        let step = |state: &mut DependencyState<Waker>| {
+            state.reconfigure(settings, config.overrides(&self.name), now);
+            state.override_routes(|route| config.overrides(route));
+        };
+        self.with(step, on_transition);
     }
 
     /// Records that the service's code supports a feature of the policy, such as a fallback.
@@ -89,7 +115,7 @@ impl SharedDependency {
             .iter()
             .filter(|capability| self.provides(**capability));
         let capabilities = provided.map(ToString::to_string).collect();
-        let state = self.state.lock();
+        let state = self.state.0.lock();
         state.status(capabilities, clock())
     }
 }
@@ -113,10 +139,12 @@ impl DependencyRegistry {
             DependencyState::new(self.config.settings(name), self.config.overrides(name), now);
         let dependency = Arc::new(SharedDependency {
             name: name.into(),
-            state: Mutex::new(state),
+            state: CacheAligned(Mutex::new(state)),
             capabilities: AtomicU8::new(0),
+            has_switch: AtomicBool::new(false),
             adapter_state: OnceLock::new(),
         });
+        dependency.reconfigure(&self.config, now, drop);
         match self.check_name(name) {
             Ok(name) => _ = self.dependencies.insert(name, dependency.clone()),
             Err(why) => _ = self.first_unregistered.get_or_insert(why),
@@ -150,14 +178,10 @@ impl DependencyRegistry {
     }
 
     /// Applies a configuration, and returns the breaker transitions that it caused.
-    pub fn reconfigure(&mut self, config: EffectiveConfig, now: Tick) -> Vec<(Name, Transition)> {
+    pub fn reconfigure(&mut self, config: EffectiveConfig, now: Tick) -> Vec<(String, Transition)> {
         let mut transitions = Vec::new();
-        for (name, dependency) in &self.dependencies {
-            let settings = config.settings(name);
-            dependency.with(
-                |state| state.reconfigure(settings, config.overrides(name), now),
-                |transition| transitions.push((name.clone(), transition)),
-            );
+        for dependency in self.dependencies.values() {
+            dependency.reconfigure(&config, now, |transition| transitions.push(transition));
         }
         self.config = config;
         transitions
@@ -174,6 +198,26 @@ impl DependencyRegistry {
             .into_iter()
             .map(|(name, dependency)| (name.clone(), dependency.status(&clock)))
             .collect()
+    }
+
+    /// Returns the status of as many slices as a report may hold, with routes before partitions. If
+    /// some are left out, it also returns a warning.
+    pub fn slices(
+        &self,
+        clock: impl Fn() -> Tick,
+    ) -> (BTreeMap<String, DependencyStatus>, Option<String>) {
+        let mut routes = Vec::new();
+        let mut partitions = Vec::new();
+        for (name, dependency) in &self.dependencies {
+            let state = dependency.state.0.lock();
+            routes.extend(state.route_statuses(name, clock()));
+            partitions.extend(state.partition_statuses(name, clock()));
+        }
+        let warning = (routes.len() + partitions.len() > REPORTED_SLICES).then(|| {
+            format!("It enforces all of its routes and partitions, but reports only {REPORTED_SLICES} of them")
+        });
+        let reported = routes.into_iter().chain(partitions).take(REPORTED_SLICES);
+        (reported.collect(), warning)
     }
 
     pub fn warning(&self) -> Option<String> {

@@ -13,7 +13,7 @@ use std::{
 use fusebox_shared::{
     Name, Time,
     limits::SWITCHES,
-    protocol::{Ack, Origin, Rejection, Snapshot, Status, Transition},
+    protocol::{Ack, Origin, POLICY_LEVEL, Rejection, Snapshot, Status, Transition},
     text::truncate,
     time::humanize,
 };
@@ -52,7 +52,7 @@ pub enum Event {
     EmergencyChanged(Positions),
     /// A new policy changed a breaker's state.
     BreakerChanged {
-        dependency: Name,
+        dependency: String,
         transition: Transition,
     },
 }
@@ -152,6 +152,12 @@ impl AgentState {
             inner: Mutex::new(inner),
             registry: Mutex::default(),
         }
+    }
+
+    /// Says that the host runs each keyed write only once. Otherwise a policy that asks for that is
+    /// rejected.
+    pub fn accept_idempotency(&self) {
+        self.inner.lock().config.has_dedup_store = true;
     }
 
     pub fn dependency(&self, name: &str, now: Tick) -> Arc<SharedDependency> {
@@ -323,10 +329,10 @@ impl AgentState {
         let registry = self.registry.lock();
         inner.sequence += 1;
         let (switches, switch_warnings) = self.switches.counts();
-        let dependencies = if brief {
-            BTreeMap::new()
+        let (dependencies, (slices, slice_warning)) = if brief {
+            Default::default()
         } else {
-            registry.status(&clock)
+            (registry.status(&clock), registry.slices(&clock))
         };
         let now = clock();
         let no_snapshot = inner.time_without_snapshot(now);
@@ -341,12 +347,14 @@ impl AgentState {
         }
         warnings.extend(switch_warnings);
         warnings.extend(registry.warning());
+        warnings.extend(slice_warning);
 
         Status {
             boot: self.boot.clone(),
             sequence: inner.sequence,
             uptime_ms: now.uptime_ms(),
             agent_version: env!("CARGO_PKG_VERSION").into(),
+            policy_level: POLICY_LEVEL,
             origin: Some(inner.origin),
             no_snapshot_ms: no_snapshot.as_millis().try_into().unwrap_or(u64::MAX),
             policy_version: inner.config.policy_version(),
@@ -354,6 +362,7 @@ impl AgentState {
             brief,
             switches: if brief { BTreeMap::new() } else { switches },
             dependencies,
+            slices,
             inbound: if brief { None } else { self.admission.status() },
             // An unfinished file keeps earlier values too, so there may be more than a report may
             // hold.

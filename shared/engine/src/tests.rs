@@ -35,6 +35,10 @@ fn version() -> impl Strategy<Value = Arc<Dependency>> {
         if has[0] || has[2] {
             fields["breaker"] = json!({ "window": window, "min_calls": 3, "open_for": "100ms", "probes": probes, "slow_call": "200ms" });
         }
+        // A route that shares every mechanism must keep all of the dependency's limits too.
+        if has[1] {
+            fields["routes"] = json!([{ "name": "r", "match": "/r", "timeout": "250ms" }]);
+        }
         let (mut policy, _) = Policy::from_document(&json!({ "service": "s", "dependencies": { "d": fields } })).unwrap();
         Arc::new(policy.dependencies.remove("d").unwrap())
     })
@@ -166,7 +170,9 @@ impl Driver {
         match action {
             Action::Begin { needs_upload } => {
                 let deadline = self.now + Duration::from_millis(700);
+                let path = ["/r", "/other"][self.last_id % 2];
                 let options = CallOptions {
+                    assignment: self.state.assign(Some(("GET", path)), None),
                     deadline,
                     needs_upload,
                     ..CallOptions::default()
@@ -182,11 +188,16 @@ impl Driver {
             }
             Action::Pass(millis) => self.now = self.now + Duration::from_millis(millis),
             Action::Reconfigure(version) => {
-                let stays_open = self.state.breaker_state() == Some(BreakerState::Open)
+                let stays_open = self.state.breaker_state(Assignment::default())
+                    == Some(BreakerState::Open)
                     && version.breaker.is_some();
                 self.state
                     .reconfigure(version, Overrides::default(), self.now);
-                assert!(!stays_open || self.state.breaker_state() == Some(BreakerState::Open));
+                assert!(
+                    !stays_open
+                        || self.state.breaker_state(Assignment::default())
+                            == Some(BreakerState::Open)
+                );
             }
             _ if self.calls.is_empty() => {}
             Action::Advance(which, outcome) => {
@@ -262,7 +273,7 @@ proptest! {
         // A breaker that had lost a probe's permit would let too few through, or never close.
         let settings = Dependency { bulkhead: None, ..Dependency::clone(driver.state.settings()) };
         let probes = settings.breaker.as_ref().map_or(0, |breaker| breaker.probes as usize);
-        let was = driver.state.breaker_state();
+        let was = driver.state.breaker_state(Assignment::default());
         driver.perform(Action::Reconfigure(Arc::new(settings)));
         driver.perform(Action::Pass(10_000));
         for _ in 0..5 {
@@ -275,7 +286,7 @@ proptest! {
                 for _ in 0..probes {
                     driver.perform(Action::Advance(0, Outcome::Success));
                 }
-                prop_assert_ne!(driver.state.breaker_state(), Some(BreakerState::HalfOpen));
+                prop_assert_ne!(driver.state.breaker_state(Assignment::default()), Some(BreakerState::HalfOpen));
             }
             _ => prop_assert_eq!(driver.calls.len(), 5),
         }

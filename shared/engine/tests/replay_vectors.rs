@@ -46,7 +46,7 @@ impl Host for EventHost {
 
 struct Runner {
     agent: AgentState,
-    calls: BTreeMap<u64, Execution>,
+    calls: BTreeMap<u64, (Execution, Assignment)>,
     streams: BTreeMap<u64, AttemptPermit>,
     requests: BTreeMap<u64, AdmissionPermit>,
     woken: WokenCalls,
@@ -160,6 +160,9 @@ impl Runner {
                 let db = &status["dependencies"]["db"];
                 json!({
                     "counts": db["counts"], "busy_ms": db["busy_ms"], "waited_ms": db["waited_ms"],
+                    "slices": status["slices"].as_object().map(|slices| {
+                        Value::from_iter(slices.iter().map(|(name, slice)| (name, slice["counts"].clone())))
+                    }),
                     "served": status["inbound"]["served"],
                     "switches": (status["switches"] != json!({})).then_some(&status["switches"]),
                 })
@@ -241,19 +244,32 @@ impl Runner {
             Leg::Primary
         };
         if event["do"] == "begin" {
+            let request = event["request"]
+                .as_str()
+                .and_then(|request| request.split_once(' '));
+            let assignment = state.assign(request, event["partition"].as_str());
+            let settings = state.settings_for(assignment).clone();
             let options = CallOptions {
+                assignment,
+                is_switched_off: settings
+                    .switches()
+                    .any(|name| !self.agent.switches.check(name, None, || random)),
                 deadline: now.within(duration(&event["allowed"])),
                 replayable: flag("replayable", true),
                 idempotent: flag("idempotent", true),
                 keyed: flag("keyed", false),
                 needs_upload: flag("upload", false),
             };
-            self.calls.insert(id, Execution::begin(state, options, now));
+            self.calls
+                .insert(id, (Execution::begin(state, options, now), assignment));
         }
-        let call = self.calls.get_mut(&id).unwrap();
+        let (call, assignment) = self.calls.get_mut(&id).unwrap();
         let step = match event["do"].as_str().unwrap() {
             "begin" | "poll" => {
                 call.set_waiting_for_caller(flag("waiting_for_caller", false));
+                if let Some(at) = duration(&event["last_upload_at"]) {
+                    call.set_last_upload(Tick::START + at);
+                }
                 call.poll(state, now, host)
             }
             "complete" => {
@@ -269,7 +285,11 @@ impl Runner {
             }
             "body_read" => call.finish_upload(flag("replayable", true), state, now),
             "accept" => {
-                self.streams.insert(id, call.accept(leg));
+                let mut permit = call.accept(leg);
+                if flag("stream", false) {
+                    state.begin_stream(&mut permit, now);
+                }
+                self.streams.insert(id, permit);
                 Step::Succeeded
             }
             "body_ended" => {
@@ -288,7 +308,7 @@ impl Runner {
             other => panic!("unknown event {other}"),
         };
         let mut result = describe(step);
-        result["breaker"] = json!(state.breaker_state());
+        result["breaker"] = json!(state.breaker_state(*assignment));
         if (event["do"] == "complete" && event["outcome"] != "success")
             || result["timed_out"] == true
         {
@@ -297,7 +317,7 @@ impl Runner {
         if let Step::Failed(cause) = step {
             result["fallback"] = call.may_fall_back(cause).into();
             if call.may_fall_back(cause) {
-                state.record_fallback(cause);
+                state.record_fallback(*assignment, cause);
             }
         }
         result

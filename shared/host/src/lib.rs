@@ -5,5 +5,7 @@
 pub mod clock;
 pub mod egress;
 pub mod logging;
+pub mod metrics;
 pub mod signals;
 pub mod socket;
+pub mod tls;

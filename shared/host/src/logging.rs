@@ -15,7 +15,9 @@ use std::{
 use anyhow::anyhow;
 use fusebox_shared::limits::MIB;
 use parking_lot::{Condvar, Mutex};
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{
+    EnvFilter, Layer, Registry, layer::SubscriberExt, util::SubscriberInitExt,
+};
 
 /// This is enough for all the lines of the largest bulk change, which arrive faster than any reader
 /// takes them.
@@ -45,6 +47,14 @@ pub struct FlushOnDrop;
 /// Starts logging to standard error, as text if that is a terminal and otherwise as JSON lines.
 /// `level` applies unless `FUSEBOX_LOG` is set.
 pub fn start(level: &str) -> anyhow::Result<()> {
+    start_with(level, None)
+}
+
+/// Something besides the log that receives spans and events.
+pub type ExtraLayer = Box<dyn Layer<Registry> + Send + Sync>;
+
+/// Like [`start`], but with another layer, which the log's filter does not apply to.
+pub fn start_with(level: &str, extra: Option<ExtraLayer>) -> anyhow::Result<()> {
     let filter = std::env::var("FUSEBOX_LOG").unwrap_or_else(|_| format!("{level},sqlx=warn"));
     let filter = EnvFilter::try_new(filter).map_err(|error| {
         anyhow!("FUSEBOX_LOG is not a valid log filter ({error}): try a level, such as debug")
@@ -53,14 +63,20 @@ pub fn start(level: &str) -> anyhow::Result<()> {
     let _ = STANDARD_ERROR.set(queue.clone());
     let _ = STANDARD_OUTPUT.set(Queue::start(io::stdout(), MAX_QUEUE_BYTES)?);
     // The subscriber would write its own errors straight to standard error, which could block.
-    let logs = tracing_subscriber::fmt()
+    let logs = tracing_subscriber::fmt::layer()
         .log_internal_errors(false)
-        .with_env_filter(filter)
         .with_writer(queue);
-    if io::stderr().is_terminal() {
-        logs.init();
+    let logs = if io::stderr().is_terminal() {
+        logs.boxed()
     } else {
-        logs.json().flatten_event(true).init();
+        logs.json().flatten_event(true).boxed()
+    };
+    let subscriber = tracing_subscriber::registry();
+    match extra {
+        Some(extra) => subscriber
+            .with(vec![extra, logs.with_filter(filter).boxed()])
+            .init(),
+        None => subscriber.with(logs).with(filter).init(),
     }
     // The default panic hook could block in the same way. A job that panics would then hang, and
     // never be restarted.

@@ -207,6 +207,46 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Reads a list of blocks. The path of each has its number, counted from 1.
+    pub fn numbered<T>(
+        &self,
+        max_items: usize,
+        mut read: impl FnMut(Self) -> Option<T>,
+    ) -> Option<Vec<T>> {
+        let items = match self.value() {
+            Value::Null => return Some(Vec::new()),
+            Value::List(items) => items,
+            _ => return self.refuse("takes a list: begin each entry with \"- \""),
+        };
+        if items.len() > max_items {
+            return self.refuse(format!(
+                "has {} entries and the limit is {max_items}: remove some",
+                items.len()
+            ));
+        }
+        let item = |(node, number): (&'a Node, usize)| Self {
+            context: self.context,
+            node,
+            key_location: node.location,
+            path: format!("{}.{number}", self.path),
+        };
+        Some(
+            items
+                .iter()
+                .zip(1..)
+                .filter_map(|numbered| read(item(numbered)))
+                .collect(),
+        )
+    }
+
+    /// Returns the keys of a block without checking them, or nothing if this is not a block.
+    pub fn keys(&self) -> Vec<&'a str> {
+        match self.value() {
+            Value::Map(entries) => entries.iter().map(|entry| &*entry.key).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// Returns the entries of a block. An entry whose key repeats an earlier one, after `normalize`
     /// is applied to both, is reported and left out.
     fn entries(&self, normalize: fn(&str) -> String) -> Option<Vec<&'a Entry>> {

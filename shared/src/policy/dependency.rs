@@ -1,54 +1,65 @@
 //! Reads one dependency of a policy: its timeouts, retry, breaker, bulkhead, rate limit, hedge and
-//! fallback. Fields that are left out get their defaults here.
-
-use std::time::Duration;
+//! fallback. A field that is left out gets its default or, in a route, the dependency's value.
 
 use super::{
-    Backoff, Breaker, Budget, Bulkhead, Dependency, ErrorClass, Fallback, HedgeAfter, Idempotent,
-    Retry, Window,
+    Backoff, Breaker, Budget, Bulkhead, Cache, Dependency, ErrorClass, Fallback, HedgeAfter,
+    Idempotent, Retry, Window,
+    routes::{Declared, dependency_routes},
     values::{
         MAX_COUNT, duration_or_zero, flag, integer, name, parse_flag, parse_positive_duration,
-        positive_duration, positive_ratio, prose, rate_limit, waivers,
+        positive_duration, positive_ratio, prose, rate_limit, switch_name, waivers,
     },
 };
 use crate::{
     Name,
-    document::{Field, Value},
-    quantity::{Ratio, is_bare_number, split_number},
+    document::{Block, Field, Value},
+    quantity::{is_bare_number, split_number},
     text::quoted,
 };
 
 const MAX_ATTEMPTS: u32 = 100;
 
-pub fn dependency(own_name: &Name, field: &Field<'_>) -> Option<Dependency> {
-    let block = field.block_or_empty(&[
-        "service",
-        "required",
-        "idempotent",
-        "fan_out",
-        "parallel_group",
-        "other_attempts",
-        "timeout",
-        "connect_timeout",
-        "total_timeout",
-        "retry",
-        "breaker",
-        "bulkhead",
-        "rate_limit",
-        "hedge",
-        "fallback",
-        "waive",
-    ])?;
+/// The fields that both a dependency and a route may have.
+pub const CALL_FIELDS: &[&str] = &[
+    "idempotent",
+    "timeout",
+    "total_timeout",
+    "idle_timeout",
+    "stream",
+    "retry",
+    "breaker",
+    "bulkhead",
+    "rate_limit",
+    "hedge",
+    "fallback",
+    "switch",
+    "coalesce",
+    "cache",
+];
+const DEPENDENCY_FIELDS: &[&str] = &[
+    "service",
+    "required",
+    "fan_out",
+    "parallel_group",
+    "other_attempts",
+    "connect_timeout",
+    "routes",
+    "waive",
+];
+
+pub fn dependency(
+    own_name: &Name,
+    field: &Field<'_>,
+    declared: Declared<'_>,
+) -> Option<Dependency> {
+    let block = field.block_or_empty(&[CALL_FIELDS, DEPENDENCY_FIELDS].concat())?;
     let other_attempts =
         |field: &Field<'_>| field.named(16, |_, field| integer(1..=MAX_ATTEMPTS)(&field));
-    Some(Dependency {
+    let mut dependency = Dependency {
         service: block
             .optional("service", name)
             .unwrap_or_else(|| own_name.clone()),
         required: block.optional("required", flag).unwrap_or(true),
-        idempotent: block
-            .optional("idempotent", |field| field.keyword(idempotent))
-            .unwrap_or(Idempotent::No),
         fan_out: block
             .optional("fan_out", integer(1..=MAX_COUNT))
             .unwrap_or(1),
@@ -57,15 +68,92 @@ pub fn dependency(own_name: &Name, field: &Field<'_>) -> Option<Dependency> {
             .optional("other_attempts", other_attempts)
             .unwrap_or_default(),
         connect_timeout: block.optional("connect_timeout", positive_duration),
-        total_timeout: block.optional("total_timeout", positive_duration),
-        retry: block.optional("retry", retry),
-        breaker: block.optional("breaker", breaker),
-        bulkhead: block.optional("bulkhead", bulkhead),
-        rate_limit: block.optional("rate_limit", rate_limit(&["rate", "burst"])),
-        hedge: block.optional("hedge", hedge),
-        fallback: block.optional("fallback", fallback),
         waive: block.optional("waive", waivers).unwrap_or_default(),
-        timeout: block.required("timeout", "500ms", positive_duration)?,
+        ..call_settings(&block, &Dependency::undeclared(), declared.switches, false)
+    };
+    // The routes are read even if the timeout is missing, so that their mistakes are reported too.
+    let timeout = block.required("timeout", "500ms", positive_duration);
+    dependency.timeout = timeout.unwrap_or_default();
+    let routes = block.optional("routes", |field| {
+        dependency_routes(field, (own_name, &dependency), declared)
+    });
+    dependency.routes = routes.unwrap_or_default();
+    timeout.map(|_| dependency)
+}
+
+/// Returns `base` with the values that `block` gives to the [`CALL_FIELDS`] other than `timeout`.
+pub fn call_settings(
+    block: &Block<'_>,
+    base: &Dependency,
+    switches: &[&str],
+    is_route: bool,
+) -> Dependency {
+    // A route can write `none` to do without a mechanism that its dependency has.
+    let is_dropped = |name| is_route && block.get(name).is_some_and(|field| is_none(&field));
+    let mut settings = base.clone();
+    settings.idempotent = block
+        .optional("idempotent", |field| field.keyword(idempotent))
+        .unwrap_or(base.idempotent);
+    settings.total_timeout = block
+        .optional("total_timeout", positive_duration)
+        .or(base.total_timeout);
+    settings.idle_timeout = block
+        .optional("idle_timeout", positive_duration)
+        .unwrap_or(base.idle_timeout);
+    settings.stream = block.optional("stream", flag).unwrap_or(base.stream);
+    settings.coalesce = block.optional("coalesce", flag).unwrap_or(base.coalesce);
+    settings.switch = block
+        .optional("switch", switch_name(switches))
+        .or(settings.switch);
+    if settings.switch != base.switch {
+        settings.inherited_switch = base.switch.clone();
+    }
+    settings.breaker = block
+        .optional("breaker", |field| {
+            breaker(field, base.breaker.clone().unwrap_or_default())
+        })
+        .or(settings.breaker);
+    settings.bulkhead = block.optional("bulkhead", bulkhead).or(settings.bulkhead);
+    settings.rate_limit = block
+        .optional("rate_limit", rate_limit(&["rate", "burst"]))
+        .or(settings.rate_limit);
+    settings.retry = if is_dropped("retry") {
+        None
+    } else {
+        let read =
+            |field: &Field<'_>| retry(field, base.retry.clone().unwrap_or_default(), is_route);
+        block.optional("retry", read).or(settings.retry)
+    };
+    settings.hedge = if is_dropped("hedge") {
+        None
+    } else {
+        block.optional("hedge", hedge).or(base.hedge)
+    };
+    settings.fallback = if is_dropped("fallback") {
+        None
+    } else {
+        let read = |field: &Field<'_>| fallback(field, base.fallback.clone().unwrap_or_default());
+        block.optional("fallback", read).or(settings.fallback)
+    };
+    settings.cache = if is_dropped("cache") {
+        None
+    } else {
+        block.optional("cache", cache).or(base.cache)
+    };
+    settings
+}
+
+fn is_none(field: &Field<'_>) -> bool {
+    matches!(field.value(), Value::Text(text) if text.trim().eq_ignore_ascii_case("none"))
+}
+
+fn cache(field: &Field<'_>) -> Option<Cache> {
+    let block = field.block_or_empty(&["fresh_for", "stale_for"])?;
+    Some(Cache {
+        stale_for: block
+            .optional("stale_for", duration_or_zero)
+            .unwrap_or_default(),
+        fresh_for: block.required("fresh_for", "5s", positive_duration)?,
     })
 }
 
@@ -98,8 +186,7 @@ fn error_class(text: &str) -> Result<ErrorClass, String> {
     }
 }
 
-fn retry(field: &Field<'_>) -> Option<Retry> {
-    use ErrorClass::{Connect, Rejected, Status, Timeout};
+fn retry(field: &Field<'_>, default: Retry, is_route: bool) -> Option<Retry> {
     let block = field.block(&[
         "max_attempts",
         "errors",
@@ -108,40 +195,33 @@ fn retry(field: &Field<'_>) -> Option<Retry> {
         "min_time_left",
     ])?;
     let retried = |field: Field<'_>| match field.keyword(error_class)? {
-        Rejected => field.refuse(
+        ErrorClass::Rejected => field.refuse(
             "our own rejections are never retried: list \"rejected\" under fallback instead",
         ),
         class => Some(class),
     };
+    if let Some(budget) = block.get("budget").filter(|_| is_route) {
+        budget.refuse_key("routes share their dependency's retry budget: set it there");
+    }
     Some(Retry {
         max_attempts: block
             .optional("max_attempts", integer(1..=MAX_ATTEMPTS))
-            .unwrap_or(3),
+            .unwrap_or(default.max_attempts),
         errors: block
             .optional("errors", |field| field.list(retried))
-            .unwrap_or_else(|| {
-                vec![
-                    Connect,
-                    Timeout,
-                    Status(429),
-                    Status(502),
-                    Status(503),
-                    Status(504),
-                ]
-            }),
-        backoff: block.optional("backoff", backoff).unwrap_or_default(),
-        budget: block
-            .optional("budget", budget)
-            .unwrap_or(Some(Budget::default())),
+            .unwrap_or(default.errors),
+        backoff: block
+            .optional("backoff", |field| backoff(field, &default.backoff))
+            .unwrap_or(default.backoff),
+        budget: block.optional("budget", budget).unwrap_or(default.budget),
         min_time_left: block
             .optional("min_time_left", duration_or_zero)
-            .unwrap_or_default(),
+            .unwrap_or(default.min_time_left),
     })
 }
 
-fn backoff(field: &Field<'_>) -> Option<Backoff> {
+fn backoff(field: &Field<'_>, default: &Backoff) -> Option<Backoff> {
     let block = field.block(&["base", "max", "multiplier", "jitter"])?;
-    let default = Backoff::default();
     let multiplier = |field: &Field<'_>| {
         field.scalar(|text| match split_number(text) {
             Some((multiplier @ 1.0..=100.0, "")) => Ok(multiplier),
@@ -181,7 +261,7 @@ fn backoff(field: &Field<'_>) -> Option<Backoff> {
 /// Reads a retry budget. `budget: none` gives `Some(None)`, and a mistake gives `None`.
 fn budget(field: &Field<'_>) -> Option<Option<Budget>> {
     match field.value() {
-        Value::Text(text) if text.trim().eq_ignore_ascii_case("none") => return Some(None),
+        _ if is_none(field) => return Some(None),
         Value::Map(_) => {}
         _ => {
             return field
@@ -226,7 +306,7 @@ fn window(text: &str) -> Result<Window, String> {
     }
 }
 
-fn breaker(field: &Field<'_>) -> Option<Breaker> {
+fn breaker(field: &Field<'_>, default: Breaker) -> Option<Breaker> {
     let block = field.block(&[
         "window",
         "min_calls",
@@ -236,8 +316,11 @@ fn breaker(field: &Field<'_>) -> Option<Breaker> {
         "slow_call",
         "slow_rate",
         "enforce",
+        "per_partition",
     ])?;
-    if let (Some(slow_rate), None) = (block.get("slow_rate"), block.get("slow_call")) {
+    if let (Some(slow_rate), None) = (block.get("slow_rate"), block.get("slow_call"))
+        && default.slow_call.is_none()
+    {
         slow_rate.refuse_key(
             "no call counts as slow without slow_call: add \"slow_call: 200ms\", or remove this",
         );
@@ -245,24 +328,29 @@ fn breaker(field: &Field<'_>) -> Option<Breaker> {
     Some(Breaker {
         window: block
             .optional("window", |field| field.scalar(window))
-            .unwrap_or(Window::Calls(100)),
+            .unwrap_or(default.window),
         min_calls: block
             .optional("min_calls", integer(1..=MAX_COUNT))
-            .unwrap_or(20),
+            .unwrap_or(default.min_calls),
         failure_rate: block
             .optional("failure_rate", positive_ratio)
-            .unwrap_or(Ratio(50.0)),
+            .unwrap_or(default.failure_rate),
         open_for: block
             .optional("open_for", positive_duration)
-            .unwrap_or(Duration::from_secs(10)),
+            .unwrap_or(default.open_for),
         probes: block
             .optional("probes", integer(1..=MAX_COUNT))
-            .unwrap_or(5),
-        slow_call: block.optional("slow_call", positive_duration),
+            .unwrap_or(default.probes),
+        slow_call: block
+            .optional("slow_call", positive_duration)
+            .or(default.slow_call),
         slow_rate: block
             .optional("slow_rate", positive_ratio)
-            .unwrap_or(Ratio(100.0)),
-        enforce: block.optional("enforce", flag).unwrap_or(true),
+            .unwrap_or(default.slow_rate),
+        enforce: block.optional("enforce", flag).unwrap_or(default.enforce),
+        per_partition: block
+            .optional("per_partition", flag)
+            .unwrap_or(default.per_partition),
     })
 }
 
@@ -304,25 +392,17 @@ fn hedge_after(text: &str) -> Result<HedgeAfter, String> {
     }
 }
 
-fn fallback(field: &Field<'_>) -> Option<Fallback> {
-    use ErrorClass::{Connect, Rejected, ServerError, Status, Timeout, Transient};
+fn fallback(field: &Field<'_>, default: Fallback) -> Option<Fallback> {
     let block = field.block(&["errors", "max_staleness", "keeps"])?;
     Some(Fallback {
         errors: block
             .optional("errors", |field| {
                 field.list(|field| field.keyword(error_class))
             })
-            .unwrap_or_else(|| {
-                vec![
-                    Connect,
-                    Timeout,
-                    Status(429),
-                    ServerError,
-                    Transient,
-                    Rejected,
-                ]
-            }),
-        max_staleness: block.optional("max_staleness", positive_duration),
-        keeps: block.optional("keeps", prose),
+            .unwrap_or(default.errors),
+        max_staleness: block
+            .optional("max_staleness", positive_duration)
+            .or(default.max_staleness),
+        keeps: block.optional("keeps", prose).or(default.keeps),
     })
 }

@@ -27,6 +27,8 @@ pub enum Kind {
     /// A list of error classes and HTTP statuses.
     Errors,
     Names,
+    /// Text, or any value that is sent as JSON.
+    Body,
     /// The names of other layers that retry, each with its number of attempts.
     Layers,
 }
@@ -61,7 +63,7 @@ pub struct Group {
     pub fields: &'static [Field],
 }
 
-/// A top-level section of a policy.
+/// A top-level section of a policy, or a route within one.
 pub struct Part {
     /// The section's key. It is empty for the fields at the top level itself.
     pub key: &'static str,
@@ -69,11 +71,15 @@ pub struct Part {
     /// The noun for one entry, if the part holds entries that the user names.
     pub entry: Option<&'static str>,
     pub takes_waivers: bool,
+    /// Whether a field that is left out has the value of the section that holds this one.
+    pub inherits: bool,
+    /// The part that describes each of this part's routes, if it can have any.
+    pub routes: Option<&'static Part>,
     pub groups: &'static [Group],
 }
 
 macro_rules! fields {
-    ($($path:literal, $label:literal, $kind:expr, $absent:expr, $help:literal;)+) => {
+    ($($path:literal, $label:literal, $kind:expr, $absent:expr, $help:expr;)+) => {
         &[$(Field { path: $path, label: $label, kind: $kind, absent: $absent, help: $help }),+]
     };
 }
@@ -97,7 +103,18 @@ const INBOUND: &[Group] = &[
         title: "Requests",
         fields: fields! {
             "deadline", "Deadline", Duration, NONE, "For a whole request. A caller can shorten it.";
-            "max_concurrent", "Most at once", COUNT, NONE, "Requests in progress on one instance. p3 is shed first.";
+            "max_concurrent", "Maximum concurrent requests", COUNT, NONE,
+                "For each instance. The lowest priority, p3, is refused first.";
+            "idle_timeout", "Idle timeout", Duration, Default("5m"),
+                "How long a stream or a WebSocket may be silent in the sidecar.";
+        },
+    },
+    Group {
+        block: "idempotency",
+        title: "Duplicate writes",
+        fields: fields! {
+            "keep", "Keep responses for", Duration, Default("1d"),
+                "A write with an Idempotency-Key runs once. Sidecars need --dedup-store.";
         },
     },
     Group {
@@ -111,6 +128,179 @@ const INBOUND: &[Group] = &[
     },
 ];
 
+const RETRY: Group = Group {
+    block: "retry",
+    title: "Retry",
+    fields: fields! {
+        "max_attempts", "Maximum attempts", Integer(1, 100), Default("3"), "The first attempt counts as one.";
+        "errors", "Errors to retry", Errors, Default("connect, timeout, 429, 502, 503, 504"),
+            "You can also name any HTTP status, 5xx or transient.";
+        "min_time_left", "Minimum time left", Duration, Default("0ms"),
+            "No retry starts with less time left before the deadline.";
+        "backoff.base", "Initial backoff", Duration, Default("50ms"), "The longest wait before the first retry.";
+        "backoff.max", "Maximum backoff", Duration, Default("1s"), "The wait between retries grows no further.";
+        "backoff.multiplier", "Backoff multiplier", Multiplier, Default("2"), "Each wait is this many times the last.";
+        "backoff.jitter", "Jitter", Choice(&["full", "equal", "decorrelated", "none"]), Default("full"),
+            "Varies the waits, so that instances do not retry together.";
+        "budget", "Retry budget", Choice(&["none"]), Means("in force"),
+            "It limits retries. With none, every failure is retried.";
+        "budget.ratio", "Budget ratio", Percent, Default("10%"), "The part of a retry that each success earns.";
+        "budget.floor", "Budget floor", Rate, Default("1/s"), "Retries earned with time, on each instance.";
+        "budget.burst", "Budget burst", COUNT, Default("10"), "Retries that can be saved up.";
+    },
+};
+
+const BREAKER: Group = Group {
+    block: "breaker",
+    title: "Breaker",
+    fields: fields! {
+        "window", "Window", Window, Default("100 calls"), "The last calls, or a duration such as 10s.";
+        "min_calls", "Minimum calls", COUNT, Default("20"),
+            "The breaker stays closed with fewer calls in the window.";
+        "failure_rate", "Failure rate", Percent, Default("50%"),
+            "The breaker opens when this share of calls fails.";
+        "slow_call", "Slow call threshold", Duration, NONE, "A call that takes this long counts as slow.";
+        "slow_rate", "Slow call rate", Percent, Default("100%"),
+            "The breaker opens when this share of calls is slow.";
+        "open_for", "Open for", Duration, Default("10s"),
+            "How long the breaker stays open before it sends probes.";
+        "probes", "Probes", COUNT, Default("5"), "Trial calls. All must succeed for the breaker to close.";
+        "enforce", "Enforce", FLAG, Default("true"),
+            "If false, the breaker only measures, and rejects nothing.";
+        "per_partition", "For each partition", FLAG, Default("false"),
+            "Each value of the Fusebox-Partition header has its own breaker, up to 64.";
+    },
+};
+
+const BULKHEAD: Group = Group {
+    block: "bulkhead",
+    title: "Bulkhead",
+    fields: fields! {
+        "max_concurrent", "Maximum concurrent calls", COUNT, Required("20"), "Attempts in flight on one instance.";
+        "max_queued", "Maximum queued calls", Integer(0, MAX_COUNT), Default("0"),
+            "Calls that may wait for a place.";
+        "max_wait", "Maximum wait", Duration, NONE,
+            "How long a call may wait in the queue. Required with a queue.";
+    },
+};
+
+const RATE_LIMIT: Group = Group {
+    block: "rate_limit",
+    title: "Rate limit",
+    fields: fields! {
+        "rate", "Rate", Rate, Required("200/s"), "Attempts from each instance.";
+        "burst", "Burst", COUNT, Means("1 s of the rate"), "Attempts that may go together.";
+    },
+};
+
+const HEDGE: Group = Group {
+    block: "hedge",
+    title: "Hedge",
+    fields: fields! {
+        "after", "Hedge after", HedgeAfter, Required("p95"), "A duration, p95 or p99. Then a second request races the first.";
+    },
+};
+
+const FALLBACK: Group = Group {
+    block: "fallback",
+    title: "Fallback",
+    fields: fields! {
+        "errors", "Errors to fall back on", Errors, Default("connect, timeout, 429, 5xx, transient, rejected"),
+            "Rejected: refused by our own breaker or limits.";
+        "max_staleness", "Maximum staleness", Duration, NONE,
+            "How old a cached answer may be. Without this, none is cached.";
+        "keeps", "What stays true", Text, NONE, "For users, while it is in use.";
+    },
+};
+
+const CACHE: Group = Group {
+    block: "cache",
+    title: "Cache",
+    fields: fields! {
+        "fresh_for", "Fresh for", Duration, Required("5s"), "A GET is answered from memory for this long.";
+        "stale_for", "Then stale for", Duration, Default("0ms"),
+            "An old answer is still served while one request refreshes it.";
+    },
+};
+
+const TRAFFIC: Group = Group {
+    block: "",
+    title: "Switch and streams",
+    fields: fields! {
+        "switch", "Switch", Name, NONE, "While it degrades a call, the call falls back without being sent.";
+        "coalesce", "Coalesce reads", FLAG, Default("false"), "Identical GETs at the same time share one call.";
+        "stream", "Stream", FLAG, Default("false"), "If true, the timeout covers only the head of the response.";
+        "idle_timeout", "Idle timeout", Duration, Default("5m"), "How long a stream or a WebSocket may be silent.";
+    },
+};
+
+const MATCH_HELP: &str =
+    "A path with an optional method, as in POST /charge/*. The first route that matches wins.";
+
+const DEPENDENCY_ROUTE: Part = Part {
+    key: "routes",
+    title: "Routes",
+    entry: None,
+    takes_waivers: false,
+    inherits: true,
+    routes: None,
+    groups: &[
+        Group {
+            block: "",
+            title: "Route",
+            fields: fields! {
+                "name", "Name", Name, Required("new-route"), "Charts and overrides call it DEPENDENCY.NAME.";
+                "match", "Match", Text, Required("GET /path/*"), MATCH_HELP;
+                "timeout", "Timeout", Duration, NONE, "For one attempt.";
+                "total_timeout", "Total timeout", Duration, NONE, "For all attempts and waits.";
+                "idempotent", "Idempotent", Choice(&["true", "false", "keyed"]), NONE,
+                    "Here, true also lets a POST, a PATCH or a gRPC call be repeated.";
+            },
+        },
+        TRAFFIC,
+        RETRY,
+        BREAKER,
+        BULKHEAD,
+        RATE_LIMIT,
+        HEDGE,
+        FALLBACK,
+        CACHE,
+    ],
+};
+
+const INBOUND_ROUTE: Part = Part {
+    key: "routes",
+    title: "Routes",
+    entry: None,
+    takes_waivers: false,
+    inherits: false,
+    routes: None,
+    groups: &[
+        Group {
+            block: "",
+            title: "Route",
+            fields: fields! {
+                "name", "Name", Name, NONE, "It labels the route in lists of changes.";
+                "match", "Match", Text, Required("GET /path/*"), MATCH_HELP;
+                "priority", "Priority", Choice(&["p0", "p1", "p2", "p3"]), Means("as the service says"),
+                    "The lowest priority, p3, is refused first.";
+                "deadline", "Deadline", Duration, Means("the inbound deadline"), "For a whole request.";
+                "stream", "Stream", FLAG, Default("false"), "If true, the inbound deadline does not apply.";
+                "switch", "Switch", Name, NONE, "While it degrades a request, the agent answers in place of the service.";
+            },
+        },
+        Group {
+            block: "degraded_response",
+            title: "Degraded response",
+            fields: fields! {
+                "status", "Status", Integer(200, 599), Default("200"), "Without this block, the answer is 503.";
+                "type", "Content type", Text, Means("text, or JSON"), "Such as text/html.";
+                "body", "Body", Body, Means("empty"), "Text, or a JSON object or list.";
+            },
+        },
+    ],
+};
+
 const DEPENDENCY: &[Group] = &[
     Group {
         block: "",
@@ -123,73 +313,14 @@ const DEPENDENCY: &[Group] = &[
                 "Safe to repeat, except a POST or PATCH. Keyed: all are safe with one Idempotency-Key.";
         },
     },
-    Group {
-        block: "retry",
-        title: "Retry",
-        fields: fields! {
-            "max_attempts", "Attempts", Integer(1, 100), Default("3"), "The first one included.";
-            "errors", "Errors to retry", Errors, Default("connect, timeout, 429, 502, 503, 504"),
-                "Also any status, 5xx and transient.";
-            "min_time_left", "Least time left", Duration, Default("0ms"), "No retry starts with less.";
-            "backoff.base", "First wait", Duration, Default("50ms"), "Before the first retry, at most.";
-            "backoff.max", "Longest wait", Duration, Default("1s"), "Waits grow no further.";
-            "backoff.multiplier", "Multiplier", Multiplier, Default("2"), "From one wait to the next.";
-            "backoff.jitter", "Jitter", Choice(&["full", "equal", "decorrelated", "none"]), Default("full"),
-                "Keeps instances from retrying together.";
-            "budget", "Budget", Choice(&["none"]), Means("in force"), "Without one, every failure is retried.";
-            "budget.ratio", "Budget ratio", Percent, Default("10%"), "The part of a retry that each success earns.";
-            "budget.floor", "Budget floor", Rate, Default("1/s"), "Retries earned with time, on each instance.";
-            "budget.burst", "Budget burst", COUNT, Default("10"), "Retries that can be saved up.";
-        },
-    },
-    Group {
-        block: "breaker",
-        title: "Breaker",
-        fields: fields! {
-            "window", "Window", Window, Default("100 calls"), "The last calls, or a duration such as 10s.";
-            "min_calls", "Least calls", COUNT, Default("20"), "It stays closed with fewer in the window.";
-            "failure_rate", "Failure rate", Percent, Default("50%"), "It opens at or above this.";
-            "slow_call", "Slow call", Duration, NONE, "A call that takes this long counts as slow.";
-            "slow_rate", "Slow rate", Percent, Default("100%"), "It opens when this share is slow.";
-            "open_for", "Open for", Duration, Default("10s"), "Before it lets probes through.";
-            "probes", "Probes", COUNT, Default("5"), "All must succeed for it to close.";
-            "enforce", "Enforce", FLAG, Default("true"), "False measures, and rejects nothing.";
-        },
-    },
-    Group {
-        block: "bulkhead",
-        title: "Bulkhead",
-        fields: fields! {
-            "max_concurrent", "Most at once", COUNT, Required("20"), "Attempts in flight on one instance.";
-            "max_queued", "Queue", Integer(0, MAX_COUNT), Default("0"), "Calls that may wait for a place.";
-            "max_wait", "Longest queueing", Duration, NONE, "A queue needs one.";
-        },
-    },
-    Group {
-        block: "rate_limit",
-        title: "Rate limit",
-        fields: fields! {
-            "rate", "Rate", Rate, Required("200/s"), "Attempts from each instance.";
-            "burst", "Burst", COUNT, Means("1 s of the rate"), "Attempts that may go together.";
-        },
-    },
-    Group {
-        block: "hedge",
-        title: "Hedge",
-        fields: fields! {
-            "after", "Hedge after", HedgeAfter, Required("p95"), "A duration, p95 or p99. Then a second request races the first.";
-        },
-    },
-    Group {
-        block: "fallback",
-        title: "Fallback",
-        fields: fields! {
-            "errors", "Errors to fall back on", Errors, Default("connect, timeout, 429, 5xx, transient, rejected"),
-                "Rejected: refused by our own breaker or limits.";
-            "max_staleness", "Oldest answer", Duration, NONE, "A last good answer is kept only if this is set.";
-            "keeps", "What stays true", Text, NONE, "For users, while it is in use.";
-        },
-    },
+    RETRY,
+    BREAKER,
+    BULKHEAD,
+    RATE_LIMIT,
+    HEDGE,
+    FALLBACK,
+    CACHE,
+    TRAFFIC,
     Group {
         block: "",
         title: "Call graph",
@@ -198,7 +329,8 @@ const DEPENDENCY: &[Group] = &[
             "required", "Required", FLAG, Default("true"), "False if this service can answer without it.";
             "fan_out", "Fan-out", COUNT, Default("1"), "Parallel calls for each request.";
             "parallel_group", "Parallel group", Name, NONE, "Dependencies in one group run side by side.";
-            "other_attempts", "Other attempts", Layers, NONE, "Made by other layers, such as mesh: 2, sdk: 3.";
+            "other_attempts", "Attempts by other layers", Layers, NONE,
+                "Other layers that retry, such as mesh: 2, sdk: 3.";
         },
     },
 ];
@@ -207,8 +339,9 @@ const SWITCH: &[Group] = &[Group {
     block: "",
     title: "Switch",
     fields: fields! {
-        "kind", "Kind", Choice(&["brownout", "kill"]), Required("brownout"), "A brownout takes a share. A kill switch takes all.";
-        "tier", "Tier", Integer(1, 3), Default("2"), "1 hurts least, and goes first.";
+        "kind", "Kind", Choice(&["brownout", "kill"]), Required("brownout"),
+                "A brownout degrades a share of traffic. A kill switch stops all of it.";
+        "tier", "Tier", Integer(1, 3), Default("2"), "Tier 1 costs users least, and is degraded first.";
         "relieves", "Relieves", Names, NONE, "The dependencies that it takes load from.";
         "users_lose", "Users lose", Text, NONE, "Shown to whoever is about to engage it.";
         "keeps", "What stays true", Text, NONE, "For users, while it is engaged.";
@@ -222,7 +355,7 @@ const SLO: &[Group] = &[Group {
     fields: fields! {
         "target", "Target", Percent, Required("99.9%"), "The share of requests that must be good.";
         "period", "Period", Duration, Default("30d"), "From 7d to 90d.";
-        "under", "Under", Duration, NONE, "Makes it a latency SLO.";
+        "under", "Latency threshold", Duration, NONE, "If set, a slower request counts as bad.";
         "degraded", "A degraded answer is", Choice(&["good", "bad"]), Default("good"), "Shed requests are always bad.";
     },
 }];
@@ -233,6 +366,8 @@ pub const PARTS: &[Part] = &[
         title: "Service",
         entry: None,
         takes_waivers: true,
+        inherits: false,
+        routes: None,
         groups: SERVICE,
     },
     Part {
@@ -240,6 +375,8 @@ pub const PARTS: &[Part] = &[
         title: "Inbound",
         entry: None,
         takes_waivers: false,
+        inherits: false,
+        routes: Some(&INBOUND_ROUTE),
         groups: INBOUND,
     },
     Part {
@@ -247,6 +384,8 @@ pub const PARTS: &[Part] = &[
         title: "Dependencies",
         entry: Some("dependency"),
         takes_waivers: true,
+        inherits: false,
+        routes: Some(&DEPENDENCY_ROUTE),
         groups: DEPENDENCY,
     },
     Part {
@@ -254,6 +393,8 @@ pub const PARTS: &[Part] = &[
         title: "Switches",
         entry: Some("switch"),
         takes_waivers: false,
+        inherits: false,
+        routes: None,
         groups: SWITCH,
     },
     Part {
@@ -261,9 +402,24 @@ pub const PARTS: &[Part] = &[
         title: "SLOs",
         entry: Some("SLO"),
         takes_waivers: false,
+        inherits: false,
+        routes: None,
         groups: SLO,
     },
 ];
+
+impl Part {
+    /// Returns the fields of one of this part's groups. Routes share their dependency's retry budget.
+    pub fn fields(&self, group: &Group) -> impl Iterator<Item = &'static Field> + use<'_> {
+        let fields = group.fields.iter();
+        fields.filter(|field| !(self.inherits && field.path.starts_with("budget")))
+    }
+
+    /// Whether a group can be written as `none`, to do without what it would inherit.
+    pub fn can_drop(&self, group: &Group) -> bool {
+        self.inherits && matches!(group.block, "retry" | "hedge" | "fallback" | "cache")
+    }
+}
 
 impl Group {
     /// Returns the keys that lead to `field` from its part, or from one of the part's entries.

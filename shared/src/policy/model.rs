@@ -3,12 +3,17 @@
 //!
 //! `docs/policy.md` says what each field means.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
+use super::{RequestPattern, RouteMatch};
 use crate::{
     Name,
+    priority::Priority,
     quantity::{Rate, Ratio},
-    string_enum,
+    slice, string_enum,
     switch::SwitchKind,
 };
 
@@ -24,14 +29,104 @@ pub struct Policy {
     pub waive: Waivers,
 }
 
+/// How long a stream may be silent, unless the policy says otherwise.
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+
+impl Policy {
+    pub fn routes(&self) -> impl Iterator<Item = &Route> {
+        let dependencies = self.dependencies.values();
+        dependencies.flat_map(|dependency| &dependency.routes)
+    }
+
+    pub fn route(&self, full_name: &str) -> Option<&Route> {
+        let (dependency, _) = full_name.rsplit_once('.')?;
+        let mut routes = self.dependencies.get(dependency)?.routes.iter();
+        routes.find(|route| route.full_name.as_str() == full_name)
+    }
+
+    /// Returns the switches that agents enforce through the policy, with no check in the service's
+    /// code.
+    pub fn enforced_switches(&self) -> BTreeSet<&Name> {
+        let dependencies = self.dependencies.values();
+        let calls = dependencies.flat_map(|dependency| dependency.with_routes());
+        let inbound = self.inbound.routes.iter().map(|route| &route.switch);
+        inbound
+            .chain(calls.map(|settings| &settings.switch))
+            .flatten()
+            .collect()
+    }
+
+    /// Returns the settings of a dependency, or of one of its [slices](slice).
+    pub fn call_settings(&self, name: &str) -> Option<&Dependency> {
+        let owner = slice::without_partition(name);
+        let route = || self.route(owner).map(|route| &route.settings);
+        self.dependencies.get(owner).or_else(route)
+    }
+
+    /// Returns the dependency that a [slice] belongs to.
+    pub fn dependency_of<'a>(&self, slice: &'a str) -> &'a str {
+        slice::dependency_of(slice, |name| self.dependencies.contains_key(name))
+    }
+}
+
 /// The reason for each lint rule that is waived.
 pub type Waivers = BTreeMap<Rule, String>;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Inbound {
     pub deadline: Option<Duration>,
+    pub idle_timeout: Duration,
     pub max_concurrent: Option<u32>,
     pub rate_limit: Option<RateLimit>,
+    /// How long the response to a keyed write is kept, if such writes are to run only once.
+    pub idempotency_keep: Option<Duration>,
+    pub routes: Vec<InboundRoute>,
+}
+
+impl Default for Inbound {
+    fn default() -> Self {
+        Self {
+            deadline: None,
+            idle_timeout: DEFAULT_IDLE_TIMEOUT,
+            max_concurrent: None,
+            rate_limit: None,
+            idempotency_keep: None,
+            routes: Vec::new(),
+        }
+    }
+}
+
+impl Inbound {
+    /// Returns the routes that a request can take. The settings of the first apply, and the
+    /// switches of all.
+    pub fn routes_for<'a>(
+        &'a self,
+        method: &str,
+        path: &str,
+    ) -> impl Iterator<Item = &'a InboundRoute> + use<'a> {
+        let patterns = self.routes.iter().map(|route| &route.pattern);
+        let found = RouteMatch::find(patterns, method, path);
+        found.all().map(|position| &self.routes[position])
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct InboundRoute {
+    pub name: Option<Name>,
+    pub pattern: RequestPattern,
+    pub priority: Option<Priority>,
+    pub deadline: Option<Duration>,
+    pub stream: bool,
+    pub switch: Option<Name>,
+    pub degraded_response: Option<DegradedResponse>,
+}
+
+/// The answer to a request that a route's switch degrades.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DegradedResponse {
+    pub status: u16,
+    pub content_type: String,
+    pub body: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,7 +154,43 @@ pub struct Dependency {
     pub rate_limit: Option<RateLimit>,
     pub hedge: Option<HedgeAfter>,
     pub fallback: Option<Fallback>,
+    pub stream: bool,
+    pub idle_timeout: Duration,
+    pub switch: Option<Name>,
+    /// For a route that has a switch of its own, this is its dependency's, which still applies.
+    pub inherited_switch: Option<Name>,
+    pub coalesce: bool,
+    pub cache: Option<Cache>,
+    /// True for a route that itself says `idempotent: true`, which then covers a POST or a PATCH.
+    pub declares_writes_idempotent: bool,
+    pub routes: Vec<Route>,
     pub waive: Waivers,
+}
+
+/// Some of a dependency's calls, which have settings of their own.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Route {
+    /// The dependency's name and the route's, as in `payments.charge`.
+    pub full_name: Name,
+    pub pattern: RequestPattern,
+    /// The dependency's settings with the route's changes. They have no routes.
+    pub settings: Dependency,
+    pub has_own_breaker: bool,
+    pub has_own_bulkhead: bool,
+    pub has_own_rate_limit: bool,
+}
+
+impl Route {
+    pub fn name(&self) -> &str {
+        self.full_name.rsplit('.').next().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cache {
+    pub fresh_for: Duration,
+    /// For this long after `fresh_for`, an answer is still served while it is refreshed.
+    pub stale_for: Duration,
 }
 
 impl Dependency {
@@ -82,8 +213,27 @@ impl Dependency {
             rate_limit: None,
             hedge: None,
             fallback: None,
+            stream: false,
+            idle_timeout: DEFAULT_IDLE_TIMEOUT,
+            switch: None,
+            inherited_switch: None,
+            coalesce: false,
+            cache: None,
+            declares_writes_idempotent: false,
+            routes: Vec::new(),
             waive: Waivers::new(),
         }
+    }
+
+    /// Returns the switches that can degrade a call with these settings.
+    pub fn switches(&self) -> impl Iterator<Item = &Name> {
+        self.inherited_switch.iter().chain(&self.switch)
+    }
+
+    /// Returns these settings, and then those of each route.
+    pub fn with_routes(&self) -> impl Iterator<Item = &Self> {
+        let routes = self.routes.iter().map(|route| &route.settings);
+        std::iter::once(self).chain(routes)
     }
 
     /// Returns the budget that retries and hedges share. A dependency that has a hedge but no
@@ -110,6 +260,26 @@ pub struct Retry {
     pub backoff: Backoff,
     pub budget: Option<Budget>,
     pub min_time_left: Duration,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        use ErrorClass::{Connect, Status, Timeout};
+        Self {
+            max_attempts: 3,
+            errors: vec![
+                Connect,
+                Timeout,
+                Status(429),
+                Status(502),
+                Status(503),
+                Status(504),
+            ],
+            backoff: Backoff::default(),
+            budget: Some(Budget::default()),
+            min_time_left: Duration::ZERO,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -179,6 +349,23 @@ pub struct Breaker {
     pub slow_call: Option<Duration>,
     pub slow_rate: Ratio,
     pub enforce: bool,
+    pub per_partition: bool,
+}
+
+impl Default for Breaker {
+    fn default() -> Self {
+        Self {
+            window: Window::Calls(100),
+            min_calls: 20,
+            failure_rate: Ratio(50.0),
+            open_for: Duration::from_secs(10),
+            probes: 5,
+            slow_call: None,
+            slow_rate: Ratio(100.0),
+            enforce: true,
+            per_partition: false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -206,6 +393,24 @@ pub struct Fallback {
     pub errors: Vec<ErrorClass>,
     pub max_staleness: Option<Duration>,
     pub keeps: Option<String>,
+}
+
+impl Default for Fallback {
+    fn default() -> Self {
+        use ErrorClass::{Connect, Rejected, ServerError, Status, Timeout, Transient};
+        Self {
+            errors: vec![
+                Connect,
+                Timeout,
+                Status(429),
+                ServerError,
+                Transient,
+                Rejected,
+            ],
+            max_staleness: None,
+            keeps: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

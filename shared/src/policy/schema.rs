@@ -50,13 +50,14 @@ fn kind_schema(kind: Kind) -> Value {
             { "enum": ["connect", "timeout", "5xx", "transient", "rejected"] },
             { "type": "integer", "minimum": 400, "maximum": 599 },
         ] })),
+        Kind::Body => json!({}),
         Kind::Names => one_or_more(name),
         Kind::Layers => map_of(kind_schema(Kind::Integer(1, 100))),
     }
 }
 
 /// Adds `field` to the schema `parent` at the path `keys`, and creates the blocks on the way.
-fn add_field(mut parent: &mut Value, keys: &[&str], field: &Field) {
+fn add_field(mut parent: &mut Value, keys: &[&str], field: &Field, inherits: bool) {
     let Some((last, above)) = keys.split_last() else {
         return;
     };
@@ -77,13 +78,17 @@ fn add_field(mut parent: &mut Value, keys: &[&str], field: &Field) {
     let mut schema = kind_schema(field.kind);
     schema["description"] = format!("{}. {}", field.label, field.help).into();
     match field.absent {
+        Absent::Default(_) if inherits => {}
         Absent::Default(words) if field.kind == Kind::Errors => {
             schema["default"] = words.split(", ").map(literal).collect();
         }
         Absent::Default(word) => schema["default"] = literal(word),
         Absent::Required(example) => {
             schema["examples"] = json!([example]);
-            parent["required"] = json!([last]);
+            match parent["required"].as_array_mut() {
+                Some(required) => required.push(json!(last)),
+                None => parent["required"] = json!([last]),
+            }
         }
         Absent::Means(_) => {}
     }
@@ -93,10 +98,17 @@ fn add_field(mut parent: &mut Value, keys: &[&str], field: &Field) {
 fn part_schema(part: &Part) -> Value {
     let mut schema = block();
     for group in part.groups {
-        for field in group.fields {
+        for field in part.fields(group) {
             let keys: Vec<_> = group.keys(field).collect();
-            add_field(&mut schema, &keys, field);
+            add_field(&mut schema, &keys, field, part.inherits);
         }
+        if part.can_drop(group) {
+            let block = &mut schema["properties"][group.block];
+            *block = json!({ "anyOf": [{ "enum": ["none"] }, block.take()] });
+        }
+    }
+    if let Some(route) = part.routes {
+        schema["properties"][route.key] = json!({ "type": ["array", "null"], "maxItems": crate::limits::ROUTES, "items": part_schema(route) });
     }
     if part.takes_waivers {
         schema["properties"]["waive"] = json!({

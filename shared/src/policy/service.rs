@@ -6,10 +6,10 @@ use std::time::Duration;
 use super::{
     Degraded, Inbound, Policy, Slo, Switch,
     dependency::dependency,
+    routes::{Declared, inbound_routes},
     values::{MAX_COUNT, integer, name, positive_duration, prose, rate_limit, waivers},
 };
 use crate::{
-    Name,
     document::Field,
     limits::{DEPENDENCIES, SLOS, SWITCHES},
     name::suggestion,
@@ -30,24 +30,44 @@ pub fn policy(root: &Field<'_>) -> Option<Policy> {
         "waive",
     ])?;
     let service = block.required("service", "NAME", name);
-    // A dependency that has a mistake still counts as declared, so that a switch which relieves it
-    // is not reported too.
-    let mut declared = Vec::new();
+    // An entry that has a mistake still counts as declared, so that what refers to it is not
+    // reported too.
+    let keys_of = |name| block.get(name).map_or(Vec::new(), |field| field.keys());
+    let declared = Declared {
+        dependencies: &keys_of("dependencies"),
+        switches: &keys_of("switches"),
+    };
     let dependencies = block.optional("dependencies", |field| {
         field.named(DEPENDENCIES, |name, field| {
-            declared.push(name.clone());
-            dependency(name, &field)
+            dependency(name, &field, declared)
         })
     });
     let switches = block.optional("switches", |field| {
-        field.named(SWITCHES, |_, field| switch(&field, &declared))
+        field.named(SWITCHES, |_, field| switch(&field, declared.dependencies))
     });
+    let dependencies = dependencies.unwrap_or_default();
+    let mut switches = switches.unwrap_or_default();
+    // A switch that keeps calls from a dependency relieves it, whether or not it says so.
+    for (name, dependency) in &dependencies {
+        for settings in dependency.with_routes() {
+            if let Some(switch) = settings
+                .switch
+                .as_ref()
+                .and_then(|switch| switches.get_mut(switch))
+                && !switch.relieves.contains(name)
+            {
+                switch.relieves.push(name.clone());
+            }
+        }
+    }
     Some(Policy {
         owner: block.optional("owner", prose),
         runbook: block.optional("runbook", prose),
-        inbound: block.optional("inbound", inbound).unwrap_or_default(),
-        dependencies: dependencies.unwrap_or_default(),
-        switches: switches.unwrap_or_default(),
+        inbound: block
+            .optional("inbound", |field| inbound(field, declared.switches))
+            .unwrap_or_default(),
+        dependencies,
+        switches,
         slos: block
             .optional("slos", |field| field.named(SLOS, |_, field| slo(&field)))
             .unwrap_or_default(),
@@ -56,27 +76,51 @@ pub fn policy(root: &Field<'_>) -> Option<Policy> {
     })
 }
 
-fn inbound(field: &Field<'_>) -> Option<Inbound> {
-    let block = field.block_or_empty(&["deadline", "max_concurrent", "rate_limit"])?;
+fn inbound(field: &Field<'_>, switches: &[&str]) -> Option<Inbound> {
+    let block = field.block_or_empty(&[
+        "deadline",
+        "idle_timeout",
+        "max_concurrent",
+        "rate_limit",
+        "idempotency",
+        "routes",
+    ])?;
     Some(Inbound {
         deadline: block.optional("deadline", positive_duration),
+        idle_timeout: block
+            .optional("idle_timeout", positive_duration)
+            .unwrap_or(Inbound::default().idle_timeout),
         max_concurrent: block.optional("max_concurrent", integer(1..=MAX_COUNT)),
         rate_limit: block.optional("rate_limit", rate_limit(&["rate", "burst", "per_key"])),
+        idempotency_keep: block.optional("idempotency", idempotency_keep),
+        routes: block
+            .optional("routes", |field| inbound_routes(field, switches))
+            .unwrap_or_default(),
     })
 }
 
-fn switch(field: &Field<'_>, dependencies: &[Name]) -> Option<Switch> {
+fn idempotency_keep(field: &Field<'_>) -> Option<Duration> {
+    let keep = |field: &Field<'_>| match positive_duration(field)? {
+        keep if (Duration::from_secs(1)..=30 * DAY).contains(&keep) => Some(keep),
+        _ => field.refuse("is out of range: write from 1s to 30d"),
+    };
+    Some(
+        field
+            .block(&["keep"])?
+            .optional("keep", keep)
+            .unwrap_or(DAY),
+    )
+}
+
+fn switch(field: &Field<'_>, dependencies: &[&str]) -> Option<Switch> {
     let block =
         field.block_or_empty(&["kind", "tier", "users_lose", "keeps", "relieves", "runbook"])?;
     let relieved = |field: Field<'_>| match name(&field)? {
-        name if dependencies.contains(&name) => Some(name),
-        name => {
-            let known: Vec<_> = dependencies.iter().map(Name::as_str).collect();
-            field.refuse(format!(
-                "\"{name}\" is not among this policy's dependencies: {}",
-                suggestion(&name, &known)
-            ))
-        }
+        name if dependencies.contains(&name.as_str()) => Some(name),
+        name => field.refuse(format!(
+            "\"{name}\" is not among this policy's dependencies: {}",
+            suggestion(&name, dependencies)
+        )),
     };
     Some(Switch {
         tier: block.optional("tier", integer(1..=3)).unwrap_or(2),

@@ -7,7 +7,10 @@ use std::{
     time::Duration,
 };
 
-use super::{Dependency, ErrorClass, HedgeAfter, Idempotent, Policy, RateLimit, Waivers, Window};
+use super::{
+    Dependency, ErrorClass, HedgeAfter, Idempotent, Inbound, Policy, RateLimit, Route, Waivers,
+    Window,
+};
 use crate::{quantity::format_duration, wire};
 
 /// Appends settings whose paths share a prefix.
@@ -69,6 +72,14 @@ impl Collector<'_> {
         self.put_duration("timeout", dependency.timeout);
         self.put_duration("connect_timeout", dependency.connect_timeout);
         self.put_duration("total_timeout", dependency.total_timeout);
+        self.put_optional("stream", dependency.stream.then_some(true));
+        self.idle_timeout(dependency.idle_timeout);
+        self.put_optional("switch", dependency.switch.as_ref());
+        self.put_optional("coalesce", dependency.coalesce.then_some(true));
+        if let Some(cache) = dependency.cache {
+            self.put_duration("cache.fresh_for", cache.fresh_for);
+            self.put_duration("cache.stale_for", cache.stale_for);
+        }
         if let Some(retry) = &dependency.retry {
             let mut block = self.block("retry");
             block.put("max_attempts", &retry.max_attempts);
@@ -97,6 +108,7 @@ impl Collector<'_> {
             block.put_duration("slow_call", breaker.slow_call);
             block.put_optional("slow_rate", breaker.slow_call.map(|_| breaker.slow_rate));
             block.put("enforce", &breaker.enforce);
+            block.put_optional("per_partition", breaker.per_partition.then_some(true));
         }
         if let Some(bulkhead) = &dependency.bulkhead {
             self.put("bulkhead.max_concurrent", &bulkhead.max_concurrent);
@@ -122,6 +134,83 @@ impl Collector<'_> {
         }
         self.waivers(&dependency.waive);
     }
+
+    /// Most policies carry no streams, so the default is left out.
+    fn idle_timeout(&mut self, timeout: Duration) {
+        if timeout != Inbound::default().idle_timeout {
+            self.put_duration("idle_timeout", timeout);
+        }
+    }
+
+    /// The first route that matches wins, so their order is a setting too.
+    fn route_order(&mut self, names: Vec<String>) {
+        if !names.is_empty() {
+            self.put("routes", &format_args!("[{}]", names.join(", ")));
+        }
+    }
+
+    /// Adds the settings in which a route differs from its dependency, and those of the mechanisms
+    /// that it does not share with it.
+    fn route(&mut self, route: &Route, dependency: &Dependency) {
+        self.put("match", &route.pattern);
+        let [own, inherited] = [&route.settings, dependency].map(|dependency| {
+            let mut settings = Vec::new();
+            Collector {
+                settings: &mut settings,
+                prefix: String::new(),
+            }
+            .dependency(dependency);
+            settings
+        });
+        for setting in &own {
+            let is_own = match setting.field.split('.').next() {
+                Some("breaker") => route.has_own_breaker,
+                Some("bulkhead") => route.has_own_bulkhead,
+                Some("rate_limit") => route.has_own_rate_limit,
+                Some("idempotent") => route.settings.declares_writes_idempotent,
+                _ => false,
+            };
+            if is_own || !inherited.contains(setting) {
+                self.put(&setting.field, &setting.value);
+            }
+        }
+        for Setting { field, .. } in &inherited {
+            if !own.iter().any(|setting| setting.field == *field) {
+                self.put(field, &"none");
+            }
+        }
+    }
+
+    fn inbound(&mut self, inbound: &Inbound) {
+        self.put_duration("deadline", inbound.deadline);
+        self.idle_timeout(inbound.idle_timeout);
+        self.put_optional("max_concurrent", inbound.max_concurrent);
+        if let Some(limit) = &inbound.rate_limit {
+            self.rate_limit(limit);
+            self.put("rate_limit.per_key", &limit.per_key);
+        }
+        self.put_duration("idempotency.keep", inbound.idempotency_keep);
+        let mut names = Vec::new();
+        for route in &inbound.routes {
+            let name = route
+                .name
+                .as_ref()
+                .map_or(route.pattern.to_string(), ToString::to_string);
+            let mut block = self.block(&format!("routes.{name}"));
+            block.put("match", &route.pattern);
+            block.put_optional("priority", route.priority);
+            block.put_duration("deadline", route.deadline);
+            block.put_optional("stream", route.stream.then_some(true));
+            block.put_optional("switch", route.switch.as_ref());
+            if let Some(response) = &route.degraded_response {
+                block.put("degraded_response.status", &response.status);
+                block.put("degraded_response.type", &response.content_type);
+                block.put("degraded_response.body", &response.body);
+            }
+            names.push(name);
+        }
+        self.route_order(names);
+    }
 }
 
 impl Policy {
@@ -135,17 +224,23 @@ impl Policy {
         root.put("service", &self.service);
         root.put_optional("owner", self.owner.as_ref());
         root.put_optional("runbook", self.runbook.as_ref());
-        let mut inbound = root.block("inbound");
-        inbound.put_duration("deadline", self.inbound.deadline);
-        inbound.put_optional("max_concurrent", self.inbound.max_concurrent);
-        if let Some(limit) = &self.inbound.rate_limit {
-            inbound.rate_limit(limit);
-            inbound.put("rate_limit.per_key", &limit.per_key);
-        }
+        root.block("inbound").inbound(&self.inbound);
         for (name, dependency) in &self.dependencies {
-            root.block("dependencies")
-                .block(name)
-                .dependency(dependency);
+            let mut block = root.block(&format!("dependencies.{name}"));
+            block.dependency(dependency);
+            for route in &dependency.routes {
+                block
+                    .block("routes")
+                    .block(route.name())
+                    .route(route, dependency);
+            }
+            block.route_order(
+                dependency
+                    .routes
+                    .iter()
+                    .map(|route| route.name().into())
+                    .collect(),
+            );
         }
         for (name, switch) in &self.switches {
             let mut block = root.block(&format!("switches.{name}"));

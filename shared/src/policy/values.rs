@@ -7,6 +7,7 @@ use super::{RateLimit, Rule, Waivers};
 use crate::{
     Name,
     document::Field,
+    name::suggestion,
     quantity::{self, Rate, Ratio},
     text::quoted,
 };
@@ -50,6 +51,17 @@ pub fn flag(field: &Field<'_>) -> Option<bool> {
 
 pub fn name(field: &Field<'_>) -> Option<Name> {
     field.text(str::parse)
+}
+
+/// Returns a reader for the name of one of the policy's `switches`.
+pub fn switch_name(switches: &[&str]) -> impl Fn(&Field<'_>) -> Option<Name> {
+    move |field| match name(field)? {
+        name if switches.contains(&name.as_str()) => Some(name),
+        name => field.refuse(format!(
+            "\"{name}\" is not among this policy's switches: {}",
+            suggestion(&name, switches)
+        )),
+    }
 }
 
 /// Reads free text that must not be empty.

@@ -24,6 +24,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 
+use crate::stage::resident_kib;
+
 pub const ROUNDS: u64 = 11;
 /// Long enough for every agent to have reported twice, and for the server to have counted it.
 const SETTLING: Duration = Duration::from_secs(15);
@@ -60,15 +62,6 @@ pub fn snapshot(number: u64) -> String {
 pub fn median(mut times: Vec<Duration>) -> Duration {
     times.sort();
     times[times.len() / 2]
-}
-
-fn resident_kib(process: u32) -> anyhow::Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmRSS:"))
-        .context("no VmRSS")?;
-    Ok(line.trim_end_matches("kB").trim().parse()?)
 }
 
 impl Tally {

@@ -37,7 +37,7 @@ pub enum Retries {
 pub struct DependencyArgs<Flags: Args> {
     /// The name of the service that makes the calls
     service: Name,
-    /// The name of the dependency that it calls
+    /// The name of the dependency that it calls, or of one route, as in payments.charge
     dependency: Name,
     #[command(flatten)]
     flags: Flags,

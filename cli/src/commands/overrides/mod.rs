@@ -146,6 +146,7 @@ impl ServiceControl<'_> {
                 service
                     .dependencies
                     .iter()
+                    .chain(&service.routes)
                     .map(|dependency| dependency.name.as_str())
                     .collect(),
             ),
@@ -231,12 +232,12 @@ impl ServiceControl<'_> {
                 output::line(&format!("  It is {}.", engaged.time_left(receipt.saved_at)))?;
             } else {
                 let duration = humanize(engaged.until.since(receipt.saved_at));
-                let then = if engaged.at_expiry == AtExpiry::Hold {
-                    "held"
-                } else {
-                    "released"
-                };
-                output::line(&format!("  It runs for {duration}, and is then {then}."))?;
+                output::line(&match engaged.at_expiry {
+                    AtExpiry::Hold => format!(
+                        "  It stays on until someone releases it, and is overdue in {duration}."
+                    ),
+                    AtExpiry::Release => format!("  It runs for {duration}, and is then released."),
+                })?;
                 if engaged.at_expiry == AtExpiry::Release && !engaged.kind.is_permissive() {
                     output::line(&format!("  {}", AtExpiry::PAGING_NOTE))?;
                 }

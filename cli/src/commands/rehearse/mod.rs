@@ -6,15 +6,21 @@
 
 mod report;
 
-use std::{collections::BTreeMap, path::PathBuf, slice};
+use std::{
+    collections::BTreeMap,
+    io::{self, IsTerminal, Write},
+    path::PathBuf,
+    slice,
+};
 
 use clap::Args;
 use fusebox_api::CurrentPolicy;
 use fusebox_authoring::lint::Observations;
-use fusebox_rehearsal::{self as rehearsal, Rehearsing, Scenario, SimulationInput};
+use fusebox_rehearsal::{self as rehearsal, Rehearsal, Rehearsing, Scenario, SimulationInput};
 use fusebox_shared::{
     Name,
     policy::{ParsedPolicy, Policy, PolicyFile},
+    text::count,
 };
 use serde_json::json;
 
@@ -23,6 +29,9 @@ use crate::{
     failure::{Failure, Outcome},
     input, output,
 };
+
+/// The progress line is written again after this many simulated events.
+const EVENTS_PER_UPDATE: u32 = 500_000;
 
 #[derive(Args)]
 pub struct Rehearse {
@@ -95,13 +104,34 @@ impl Rehearse {
                 scenario,
                 given: &assumptions,
             };
-            rehearsals.push(Rehearsing::new(input).finish().map_err(Failure::Usage)?);
+            rehearsals.push(simulate(input).map_err(Failure::Usage)?);
         }
         if connection.json {
             return output::json(&json!({ "rehearsals": rehearsals }));
         }
         report::print(&rehearsals, if self.live { "LIVE" } else { "AGAINST" })
     }
+}
+
+/// Runs one rehearsal. A comparison can take many seconds, so a terminal is shown its progress.
+fn simulate(input: SimulationInput<'_>) -> Result<Rehearsal, String> {
+    let mut rehearsing = Rehearsing::new(input);
+    let mut terminal = io::stderr();
+    if terminal.is_terminal() {
+        let scenario = input.scenario.name();
+        let simulations = count(rehearsing.simulations() as u64, "simulation");
+        let mut line = String::new();
+        // An error ends this loop, and `finish` then returns it.
+        while let Ok(done @ ..1.0) = rehearsing.advance(EVENTS_PER_UPDATE) {
+            line = format!(
+                "Rehearsing {scenario}: {:.0}% of {simulations}",
+                100.0 * done
+            );
+            let _ = write!(terminal, "\r{line}");
+        }
+        let _ = write!(terminal, "\r{}\r", " ".repeat(line.len()));
+    }
+    rehearsing.finish()
 }
 
 fn policies(documents: &[ParsedPolicy]) -> Vec<&Policy> {

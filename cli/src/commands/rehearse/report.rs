@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fusebox_rehearsal::{Assumption, Rehearsal, Series};
+use fusebox_rehearsal::{Assumption, Cell, Change, Rehearsal, Series};
 use fusebox_shared::text::{figure, share};
 
 use crate::{failure::Outcome, output};
@@ -28,24 +28,49 @@ pub fn print(rehearsals: &[Rehearsal], other_heading: &str) -> Outcome {
 }
 
 fn print_in_full(rehearsal: &Rehearsal, other_heading: &str) -> Outcome {
-    output::line(&rehearsal.story)?;
     output::line(&rehearsal.verdict)?;
+    if rehearsal.targets.len() > 1 {
+        let rows = rehearsal
+            .targets
+            .iter()
+            .map(|result| [result.target.to_string(), result.verdict.clone()]);
+        output::blank_line()?;
+        output::table(["TARGET", "VERDICT"], rows)?;
+    }
     output::blank_line()?;
-    let rows = rehearsal.rows().into_iter();
-    if rehearsal.against.is_some() {
-        let rows = rows.map(|row| [row.label, row.draft, row.against.unwrap_or_default()]);
-        output::table(["IN THE TROUBLE", "DRAFT", other_heading], rows)?;
-    } else {
-        output::table(
-            ["IN THE TROUBLE", "DRAFT"],
-            rows.map(|row| [row.label, row.draft]),
-        )?;
+    output::line(&rehearsal.story)?;
+    output::blank_line()?;
+    print_figures(rehearsal, other_heading)?;
+    output::blank_line()?;
+    for note in rehearsal.notes() {
+        output::line(&note)?;
+    }
+    if let [first, _, ..] = rehearsal.seeds[..] {
+        output::line(&format!("The figures over time are those of seed {first}."))?;
     }
     print_timeline("DRAFT", &rehearsal.draft.series)?;
     if let Some(other) = &rehearsal.against {
         print_timeline(other_heading, &other.series)?;
     }
     Ok(())
+}
+
+fn print_figures(rehearsal: &Rehearsal, other_heading: &str) -> Outcome {
+    let as_text = |cell: Cell| format!("{} {}", cell.median, cell.range);
+    let rows = rehearsal.rows().into_iter();
+    if rehearsal.against.is_none() {
+        let rows = rows.map(|row| [row.label, as_text(row.draft)]);
+        return output::table(["FIGURE", "DRAFT"], rows);
+    }
+    let rows = rows.map(|row| {
+        [
+            row.label,
+            as_text(row.draft),
+            row.against.map(as_text).unwrap_or_default(),
+            row.change.map_or("", Change::word).into(),
+        ]
+    });
+    output::table(["FIGURE", "DRAFT", other_heading, "THE DRAFT IS"], rows)
 }
 
 fn print_timeline(heading: &str, series: &Series) -> Outcome {
@@ -62,7 +87,7 @@ fn print_timeline(heading: &str, series: &Series) -> Outcome {
     output::table(
         [
             heading,
-            "ASKED/S",
+            "REQUESTS/S",
             "USEFUL/S",
             "LOAD/S",
             "WORST P99",
@@ -121,7 +146,7 @@ fn print_assumptions(rehearsals: &[Rehearsal]) -> Outcome {
         [
             format!("{}={}", assumption.key, assumption.value),
             assumption.basis.word().into(),
-            assumption.about.clone(),
+            format!("{}. {}", assumption.label(), assumption.about),
         ]
     });
     output::blank_line()?;

@@ -48,6 +48,10 @@ pub async fn show(client: &Client) -> Outcome {
         &format!("in {}", client.environment),
         is_in_conflict,
     )?;
+    for note in services.iter().flat_map(ServiceSummary::releasing_notes) {
+        output::line(&note)?;
+        output::blank_line()?;
+    }
     elsewhere.print_elsewhere()?;
     print_services(&services)?;
     print_troubles(&services)
@@ -77,7 +81,7 @@ fn print_services(services: &[ServiceSummary]) -> Outcome {
             health.per_second(),
             health.retry_share(),
             health.fallback_share(),
-            health.breakers_in_short(),
+            service.breakers_in_short(),
             service.agents.sentence(),
             describe_policy(service),
         ]

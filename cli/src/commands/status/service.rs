@@ -89,7 +89,7 @@ fn print_calls(service: &Service) -> Outcome {
     if service.calls.is_empty() {
         return Ok(());
     }
-    let rows = service.calls.iter().map(|edge| {
+    let rows = service.calls_and_slices().map(|edge| {
         let is_undeclared = service
             .dependencies
             .iter()
@@ -107,8 +107,8 @@ fn print_calls(service: &Service) -> Outcome {
             cell(Calls::retry_share),
             cell(Calls::fallback_share),
             edge.breakers_sentence(),
-            edge.why
-                .as_deref()
+            edge.measured_cause()
+                .map(|(_, why)| why)
                 .or(edge.doubt())
                 .unwrap_or_default()
                 .to_owned(),

@@ -1,23 +1,21 @@
 //! All the charts of a page share one time axis. Positions along it are in percent from the left.
 
 use fusebox_api::History;
-use fusebox_shared::{Time, quantity};
+use fusebox_shared::Time;
 
-pub const RANGES: [&str; 8] = ["5m", "15m", "1h", "6h", "1d", "3d", "7d", "30d"];
+use super::Zoom;
 
-const MINUTE: i64 = 60_000;
+const SECOND: i64 = 1000;
+const MINUTE: i64 = 60 * SECOND;
+const TICK_SECONDS: [i64; 2] = [15, 30];
 const TICK_MINUTES: [i64; 15] = [
     1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 10_080, 30_240,
 ];
 const MAX_TICKS: i64 = 5;
-/// The numbers of two markers would overlap if they were closer than this.
-const MIN_LABEL_GAP: f64 = 4.0;
-
-pub fn range_millis(range: &str) -> Option<i64> {
-    quantity::duration(range)
-        .ok()
-        .map(|length| length.as_millis() as i64)
-}
+/// On a phone, the labels of two markers could overlap if they were closer than this.
+const MIN_LABEL_GAP: f64 = 12.0;
+/// The API gives no shorter range than this.
+const MIN_ZOOM: i64 = MINUTE;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Axis {
@@ -30,9 +28,17 @@ pub struct Axis {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Marker {
     pub position: f64,
-    /// The marker's number in the list of changes. It is `None` if the next marker's number leaves
-    /// no room.
-    pub label: Option<usize>,
+    /// The numbers that this marker and those close after it have in the list of changes, such as
+    /// "2–4". Those later markers have no label.
+    pub label: Option<String>,
+}
+
+/// The smallest unit that the labels of the ticks need.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TickUnit {
+    Second,
+    Minute,
+    Day,
 }
 
 impl From<&History> for Axis {
@@ -79,40 +85,64 @@ impl Axis {
         (step as usize).min(self.steps.saturating_sub(1))
     }
 
-    /// Returns round times in the user's time zone, and whether they are whole days.
-    pub fn ticks(self, minutes_east: i32) -> (Vec<Time>, bool) {
-        let gaps = TICK_MINUTES.map(|minutes| minutes * MINUTE);
-        let gap = gaps
+    /// Returns the range from the step that contains `anchor` to `step`, in either direction. If
+    /// that is under a minute, it is widened on both sides.
+    pub fn zoom(self, anchor: Time, step: usize) -> Zoom {
+        let anchor = ((anchor.0 - self.from.0).max(0) / self.step_ms) as usize;
+        let (first, last) = (anchor.min(step), anchor.max(step));
+        let missing = (MIN_ZOOM / self.step_ms) as usize;
+        let missing = missing.saturating_sub(last + 1 - first);
+        let from = self.start_of(first.saturating_sub(missing / 2)).0;
+        let until = self.start_of(last + 1).0.max(from + MIN_ZOOM);
+        let until = until.min(self.until.0);
+        Zoom {
+            from: Time(from.min(until - MIN_ZOOM)),
+            until: Time(until),
+        }
+    }
+
+    /// Returns round times in the user's time zone.
+    pub fn ticks(self, minutes_east: i32) -> (Vec<Time>, TickUnit) {
+        let gap = TICK_SECONDS
+            .map(|seconds| seconds * SECOND)
             .into_iter()
+            .chain(TICK_MINUTES.map(|minutes| minutes * MINUTE))
             .find(|gap| self.length() <= gap * MAX_TICKS)
             .unwrap_or(self.length());
         let first = self.from.0 + (-self.from.0 - i64::from(minutes_east) * MINUTE).rem_euclid(gap);
         let times = (0..=MAX_TICKS).map(|index| Time(first + index * gap));
+        let unit = match gap / MINUTE {
+            0 => TickUnit::Second,
+            1..1440 => TickUnit::Minute,
+            _ => TickUnit::Day,
+        };
         (
             times
                 .filter(|time| (3.0..97.0).contains(&self.position(*time)))
                 .collect(),
-            gap >= 1440 * MINUTE,
+            unit,
         )
     }
 
-    /// `changes` must be in order, oldest first.
-    pub fn markers(
-        self,
-        changes: impl DoubleEndedIterator<Item = Time> + ExactSizeIterator,
-    ) -> Vec<Marker> {
-        let mut labelled = f64::INFINITY;
-        let marker = |(index, time)| {
+    /// Returns a marker for each change. `changes` must be in order, oldest first.
+    pub fn markers(self, changes: impl Iterator<Item = Time>) -> Vec<Marker> {
+        let mut markers = Vec::<Marker>::new();
+        let mut group_start = 0;
+        for (index, time) in changes.enumerate() {
             let position = self.position(time);
-            let has_room = labelled - position >= MIN_LABEL_GAP;
-            if has_room {
-                labelled = position;
-            }
-            Marker {
+            markers.push(Marker {
                 position,
-                label: has_room.then_some(index + 1),
+                label: None,
+            });
+            if position - markers[group_start].position >= MIN_LABEL_GAP {
+                group_start = index;
             }
-        };
-        changes.enumerate().rev().map(marker).collect()
+            markers[group_start].label = Some(if group_start == index {
+                (index + 1).to_string()
+            } else {
+                format!("{}–{}", group_start + 1, index + 1)
+            });
+        }
+        markers
     }
 }

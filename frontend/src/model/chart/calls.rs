@@ -1,13 +1,14 @@
 //! This module builds the charts of a service's calls to its dependencies.
 
-use fusebox_api::{Chart, Figure, History};
+use fusebox_api::{Calls, Chart, Figure, History, Peak};
 use fusebox_shared::{
     counters::Counter,
-    text::{count, figure, grouped, share},
+    text::{count, grouped},
 };
 
 use super::{
-    Plot, Series, SeriesColor, Shape, Unit,
+    Axis, Plot, Series, SeriesColor, Shape, Unit,
+    peaks::{highest, paired, peak_line, peaks_of},
     requests::{latency, total, unreported},
 };
 
@@ -33,7 +34,7 @@ fn sum(chart: &Chart, parts: &[Part<'_>]) -> u64 {
     )
 }
 
-fn traffic(chart: &Chart) -> Plot {
+fn traffic(chart: &Chart, axis: Axis) -> Plot {
     use Counter::*;
     let question = "How much of the traffic is retries?";
     if !chart.totals.contains_key(Calls.as_str()) {
@@ -62,36 +63,72 @@ fn traffic(chart: &Chart) -> Plot {
         Shape::Line,
         &skips,
     );
-    let originals = sum(chart, &parts[..1]);
-    let times = |sent: u64| format!("{:.2}", sent as f64 / originals as f64);
-    let least = times(sum(chart, &parts[..3]));
-    let most = times(sum(chart, &parts));
-    let amplification = if originals == 0 {
-        "No calls".into()
-    } else if !chart.totals.contains_key(Retries.as_str()) {
-        "Retries are not reported".into()
-    } else if total(chart, &[Figure::Unbounded.as_str()]) > 0 {
-        format!("Amplified {least}× or more")
-    } else if least != most {
-        format!("Amplified {least}× to {most}×")
-    } else {
-        format!("Amplified {least}×")
+    let saved = [CacheHits, Coalesced].map(Counter::as_str);
+    let unsent = Series::rate(
+        chart,
+        "answered without a call",
+        SeriesColor::Brown,
+        Shape::Line,
+        &saved,
+    );
+    let mut answer = match chart.summary.and_then(|calls| calls.amplification()) {
+        Some(times) => format!("The load was {times} the original calls"),
+        None if sum(chart, &parts[..1]) == 0 => "There were no calls".into(),
+        None => "Retries are not reported".into(),
     };
-    let skips = skipped
-        .as_ref()
-        .map(|_| format!(", {} skipped", grouped(total(chart, &skips))));
+    match total(chart, &skips) {
+        0 => {}
+        1 => answer += ", and 1 retry was skipped",
+        skips => answer += &format!(", and {} retries were skipped", grouped(skips)),
+    }
+    match total(chart, &saved) {
+        0 => {}
+        reads => {
+            answer += &format!(
+                ". The cache or a shared call answered {}",
+                count(reads, "more read")
+            )
+        }
+    }
+    let peaks = peaks_of(chart, Peak::Traffic);
     Plot {
         question,
-        answer: amplification + &skips.unwrap_or_default(),
+        answer,
+        note: "A hedge is a second attempt, sent while the first is slow. A retry is skipped if \
+               the retry budget or the time has run out, or if retries are stopped.",
         unit: Unit::PerSecond,
         series: stack(chart, &parts, 2)
             .into_iter()
-            .chain(skipped.filter(Series::has_any))
+            .chain(
+                [skipped, unsent]
+                    .into_iter()
+                    .flatten()
+                    .filter(Series::has_any),
+            )
+            .chain(peak_line(axis, "peak of all", SeriesColor::Slate, peaks))
             .collect(),
     }
 }
 
-fn outcomes(chart: &Chart) -> Plot {
+/// Gives the shares of the attempts that failed and were rejected, as the table of calls does.
+fn outcome_shares(calls: Calls) -> String {
+    let failed = calls.failed_share();
+    match (calls.trouble(), calls.rejected) {
+        (Some((_, 0)), _) if calls.unknown_outcomes().is_none() => "There were no attempts".into(),
+        (Some((_, all)), rejected) if failed.ends_with('%') => {
+            let rejected = rejected.map(|_| format!(", {} rejected", calls.rejected_share()));
+            let all = count(all, "attempt");
+            format!("Of {all}: {failed} failed{}", rejected.unwrap_or_default())
+        }
+        (_, Some(rejected)) => format!(
+            "{} rejected. It is not known how many failed",
+            count(rejected, "attempt")
+        ),
+        (_, None) => "It is not known how many attempts failed".into(),
+    }
+}
+
+fn outcomes(chart: &Chart, axis: Axis) -> Plot {
     use Counter::*;
     let question = "How did attempts end?";
     let harmless = [
@@ -135,41 +172,28 @@ fn outcomes(chart: &Chart) -> Plot {
         ),
     ];
     let parts = [&harmless[..], &failures, &rejections].concat();
-    // A cancelled attempt has no outcome, so it is in neither share nor their base.
-    let all = sum(chart, &parts) - total(chart, &[Cancelled.as_str()]);
-    let failed = sum(chart, &failures);
-    let rejected = sum(chart, &rejections);
-    let reports_rejections = rejections
-        .iter()
-        .any(|(.., counter)| chart.totals.contains_key(*counter));
-    let answer = if !chart.totals.contains_key(Successes.as_str()) {
-        format!(
-            "{} rejected. Other outcomes are not reported",
-            grouped(rejected)
-        )
-    } else if all == 0 {
-        "No attempts".into()
-    } else if reports_rejections {
-        format!(
-            "{} failed, {} rejected",
-            share(failed, all),
-            share(rejected, all)
-        )
-    } else {
-        format!("{} failed", share(failed, all))
-    };
-    match stack(chart, &parts, 1) {
-        series if series.is_empty() => unreported(question, chart, "outcomes"),
-        series => Plot {
-            question,
-            answer,
-            unit: Unit::PerSecond,
-            series,
-        },
+    let mut series = stack(chart, &parts, 1);
+    if series.is_empty() {
+        return unreported(question, chart, "outcomes");
+    }
+    let name = "peak of failed or rejected";
+    series.extend(peak_line(
+        axis,
+        name,
+        SeriesColor::Red,
+        peaks_of(chart, Peak::Bad),
+    ));
+    Plot {
+        question,
+        answer: chart.summary.map(outcome_shares).unwrap_or_default(),
+        note: "A rejected attempt was refused by the caller itself, and never sent. A cancelled \
+               attempt has no outcome, so the shares leave it out.",
+        unit: Unit::PerSecond,
+        series,
     }
 }
 
-fn fallbacks(chart: &Chart) -> Plot {
+fn fallbacks(chart: &Chart, axis: Axis) -> Plot {
     use Counter::*;
     let question = "Why were fallbacks used?";
     let parts = [
@@ -187,27 +211,40 @@ fn fallbacks(chart: &Chart) -> Plot {
             Figure::OtherFallbacks.as_str(),
         ),
     ];
-    let used = sum(chart, &parts);
-    let calls = total(chart, &[Calls.as_str()]);
-    let answer = format!(
-        "{}, for {} of calls",
-        count(used, "fallback"),
-        share(used, calls)
-    );
-    match stack(chart, &parts, 1) {
-        series if series.is_empty() => unreported(question, chart, "fallbacks"),
-        series => Plot {
-            question,
-            answer,
-            unit: Unit::PerSecond,
-            series,
-        },
+    let mut series = stack(chart, &parts, 1);
+    if series.is_empty() {
+        return unreported(question, chart, "fallbacks");
     }
+    let peaks = peaks_of(chart, Peak::Fallbacks);
+    series.extend(peak_line(axis, "peak of all", SeriesColor::Slate, peaks));
+    let used = count(sum(chart, &parts), "fallback");
+    Plot {
+        question,
+        answer: match chart.summary.filter(|calls| calls.originals > Some(0)) {
+            Some(calls) => format!("{used}, for {} of calls", calls.fallback_share()),
+            None => used,
+        },
+        note: "A fallback answers in place of a call that failed or was rejected.",
+        unit: Unit::PerSecond,
+        series,
+    }
+}
+
+/// Says how near the calls in flight came to the bulkhead's limit.
+fn fullness(chart: &Chart, busy: &Series, limit: &Series) -> Option<String> {
+    let share = |(busy, limit): (&Option<f64>, &Option<f64>)| {
+        Some((*busy)? / limit.filter(|limit| *limit > 0.0)?)
+    };
+    let averages: Vec<_> = busy.values.iter().zip(&limit.values).map(share).collect();
+    let percent = |share: Option<f64>| Some(100.0 * share?.min(1.0));
+    let steps = paired(&averages, peaks_of(chart, Peak::Fullness))
+        .map(|(average, peak)| (percent(average), percent(peak)));
+    highest(Unit::Percent, steps).map(|percent| format!("It reached {percent} of its limit"))
 }
 
 /// `is_one` is false if the chart sums several dependencies. No limit is drawn then, because they
 /// do not share one.
-fn bulkhead(chart: &Chart, is_one: bool) -> Plot {
+fn bulkhead(chart: &Chart, axis: Axis, is_one: bool) -> Plot {
     let question = "How full is the bulkhead?";
     let level = |name, color, shape, figure: Figure| {
         let mut series = Series::rate(chart, name, color, shape, &[figure.as_str()])?;
@@ -221,31 +258,34 @@ fn bulkhead(chart: &Chart, is_one: bool) -> Plot {
     };
     let limit =
         level("limit", SeriesColor::Red, Shape::Dashes, Figure::Capacity).filter(|_| is_one);
-    let fullness = |limit: &Series| {
-        let steps = busy.values.iter().zip(&limit.values);
-        steps
-            .filter_map(|(busy, limit)| Some((*busy)? / limit.filter(|value| *value > 0.0)?))
-            .reduce(f64::max)
-    };
-    let peak = limit
+    let mut answer = match limit
         .as_ref()
-        .and_then(fullness)
-        .map(|full| format!("At most {}% full", figure(full * 100.0)));
+        .and_then(|limit| fullness(chart, &busy, limit))
+    {
+        Some(fullness) => fullness,
+        None if is_one => "No limit is reported".into(),
+        None => "Choose one dependency to see its limit".into(),
+    };
     let waits = total(chart, &[Counter::Queued.as_str()]);
     let waited = total(chart, &[Figure::Waited.as_str()]);
-    let wait = (waits > 0).then(|| {
-        format!(
-            ", mean wait {}",
-            Unit::Millis.write(waited as f64 / waits as f64)
-        )
-    });
+    if waits > 0 {
+        let mean = Unit::Millis.write(waited as f64 / waits as f64);
+        answer += &format!(". Queued calls waited {mean} on average");
+    }
     let queued =
         level("queued", SeriesColor::Amber, Shape::Area, Figure::Waited).filter(Series::has_any);
+    let peaks = peaks_of(chart, Peak::Concurrency);
+    let peaks = peak_line(axis, "peak of all", SeriesColor::Slate, peaks);
     Plot {
         question,
-        answer: peak.unwrap_or("Over all instances".into()) + &wait.unwrap_or_default(),
+        answer,
+        note: "A bulkhead limits how many calls are in flight at once. These figures add up all \
+               instances.",
         unit: Unit::Count,
-        series: [Some(busy), queued, limit].into_iter().flatten().collect(),
+        series: [Some(busy), queued, peaks, limit]
+            .into_iter()
+            .flatten()
+            .collect(),
     }
 }
 
@@ -253,21 +293,26 @@ pub fn call_plots(history: &History, is_one: bool) -> Vec<Plot> {
     let Some(chart) = &history.calls else {
         return Vec::new();
     };
+    let axis = Axis::from(history);
     let limit = history
         .timeout_ms
-        .map(|timeout| Series::threshold("timeout now", timeout, history.into()));
-    let timeouts = count(total(chart, &[Counter::Timeouts.as_str()]), "timeout");
-    let took = latency(
+        .map(|timeout| Series::threshold("current timeout", timeout, axis));
+    let mut took = latency(
         "How close is latency to the timeout?",
+        "Half of the attempts were faster than p50, 95% faster than p95, and 99% faster than p99.",
         chart,
-        timeouts,
+        axis,
         limit.into_iter().collect(),
     );
+    let timeouts = total(chart, &[Counter::Timeouts.as_str()]);
+    if timeouts > 0 && !took.series.is_empty() {
+        took.answer += &format!(", and {} timed out", count(timeouts, "attempt"));
+    }
     vec![
-        traffic(chart),
-        outcomes(chart),
+        traffic(chart, axis),
+        outcomes(chart, axis),
         took,
-        fallbacks(chart),
-        bulkhead(chart, is_one),
+        fallbacks(chart, axis),
+        bulkhead(chart, axis, is_one),
     ]
 }

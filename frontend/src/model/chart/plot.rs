@@ -27,6 +27,8 @@ pub enum Shape {
     Line,
     /// A dashed line marks a threshold.
     Dashes,
+    /// A faint line shows the worst 5 s of each step.
+    Peak,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +44,8 @@ pub struct Plot {
     pub question: &'static str,
     /// A summary of the range. If there are no series, it says why there is nothing to draw.
     pub answer: String,
+    /// Explains the terms that the chart uses. It may be empty.
+    pub note: &'static str,
     pub unit: Unit,
     pub series: Vec<Series>,
 }
@@ -61,7 +65,7 @@ impl Series {
         ];
         format!(
             "{} ink-{}",
-            ["area", "line", "dashes"][self.shape as usize],
+            ["area", "line", "dashes", "peak"][self.shape as usize],
             COLORS[self.color as usize]
         )
     }
@@ -166,7 +170,7 @@ impl Plot {
             let floor = (series.shape == Shape::Area).then(|| pile.clone());
             let top = |(value, pile): (&Option<f64>, &mut f64)| match series.shape {
                 Shape::Area => value.inspect(|value| *pile += value).map(|_| *pile),
-                Shape::Line | Shape::Dashes => *value,
+                Shape::Line | Shape::Dashes | Shape::Peak => *value,
             };
             (
                 floor,

@@ -68,7 +68,7 @@ pub fn plots(rehearsal: &Rehearsal, own: &str) -> Vec<Plot> {
     useful.insert(
         0,
         Series::new(
-            "Asked",
+            "Requests",
             SeriesColor::Calm,
             Shape::Line,
             counted(&rehearsal.draft.series.requests),
@@ -103,36 +103,48 @@ pub fn plots(rehearsal: &Rehearsal, own: &str) -> Vec<Plot> {
     let opened = match (breakers.len(), unshown) {
         (0, _) => "No breaker opened.".into(),
         (_, 0) if rehearsal.draft.series.breakers_open.is_empty() => {
-            "None opened in the draft".into()
+            "No breaker opened in the draft.".into()
         }
-        (_, 0) => "Open or half-open".into(),
-        _ => format!("{unshown} more opened, and are not drawn"),
+        (_, 0) => "The share that is open or half-open".into(),
+        _ => format!("The breakers of {unshown} more dependencies opened, and are not drawn."),
     };
     let plot = |question, answer: &str, unit, series| Plot {
         question,
         answer: answer.into(),
+        note: "",
         unit,
         series,
     };
-    vec![
+    let mut plots = vec![
         plot(
             "How many users are served?",
-            "Answered well and in time",
+            "Useful answers",
             Unit::PerSecond,
             useful,
         ),
         plot(
-            "What reaches the target?",
+            "How much load is there?",
             &format!("Requests to {}", rehearsal.target),
             Unit::PerSecond,
             load,
         ),
-        plot(
-            "How long do users wait?",
-            "Failures included",
-            Unit::Millis,
-            latency,
-        ),
+        Plot {
+            note: "Half of the requests were faster than the median, and 99% faster than p99.",
+            ..plot(
+                "How long do users wait?",
+                "Failed requests count too",
+                Unit::Millis,
+                latency,
+            )
+        },
         plot("Are breakers open?", &opened, Unit::Percent, breakers),
-    ]
+    ];
+    let has_degraded = |outcome: &Outcome| outcome.series.degraded.iter().any(|count| *count > 0);
+    if sides.clone().any(|(.., outcome)| has_degraded(outcome)) {
+        let degraded = lines(&|outcome| vec![(String::new(), counted(&outcome.series.degraded))]);
+        let question = "How many answers are degraded?";
+        let answer = "They used a fallback, or lack an optional part";
+        plots.insert(1, plot(question, answer, Unit::PerSecond, degraded));
+    }
+    plots
 }

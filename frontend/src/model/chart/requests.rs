@@ -1,17 +1,13 @@
-//! This module builds the charts of a service's inbound requests and its SLOs.
+//! This module builds the charts of a service's inbound requests.
 
-use fusebox_api::{Chart, Figure, History, SloChart, SloStatus};
+use fusebox_api::{Chart, Figure, History, Peak, SloStatus};
 use fusebox_shared::text::{count, share};
 
-use super::{Axis, Plot, Series, SeriesColor, Shape, Unit};
-
-const SLO_COLORS: [SeriesColor; 5] = [
-    SeriesColor::Blue,
-    SeriesColor::Orange,
-    SeriesColor::Teal,
-    SeriesColor::Brown,
-    SeriesColor::Slate,
-];
+use super::{
+    Axis, Plot, Series, SeriesColor, Shape, Unit,
+    peaks::{highest, paired, peak_line, peaks_of},
+    slos,
+};
 
 pub fn total(chart: &Chart, counters: &[&str]) -> u64 {
     counters
@@ -35,12 +31,23 @@ pub fn unreported(question: &'static str, chart: &Chart, what: &str) -> Plot {
     Plot {
         question,
         answer,
+        note: "",
         unit: Unit::Count,
         series: Vec::new(),
     }
 }
 
-pub fn latency(question: &'static str, chart: &Chart, answer: String, limits: Vec<Series>) -> Plot {
+/// Builds a chart of latency percentiles, with `limits` to compare them to.
+pub fn latency(
+    question: &'static str,
+    note: &'static str,
+    chart: &Chart,
+    axis: Axis,
+    limits: Vec<Series>,
+) -> Plot {
+    let Some(p99) = chart.latency.get("p99") else {
+        return unreported(question, chart, "percentiles");
+    };
     let line = |(name, color)| {
         Some(Series::new(
             name,
@@ -55,18 +62,25 @@ pub fn latency(question: &'static str, chart: &Chart, answer: String, limits: Ve
         ("p99", SeriesColor::Orange),
     ]
     .map(line);
-    if chart.latency.is_empty() {
-        return unreported(question, chart, "percentiles");
-    }
+    let peaks = peaks_of(chart, Peak::P99);
     Plot {
         question,
-        answer,
+        answer: match highest(Unit::Millis, paired(p99, peaks)) {
+            Some(time) => format!("p99 reached {time}"),
+            None => "Nothing was timed".into(),
+        },
+        note,
         unit: Unit::Millis,
-        series: lines.into_iter().flatten().chain(limits).collect(),
+        series: lines
+            .into_iter()
+            .flatten()
+            .chain(peak_line(axis, "p99 peak", SeriesColor::Orange, peaks))
+            .chain(limits)
+            .collect(),
     }
 }
 
-fn served(chart: &Chart) -> Plot {
+fn served(chart: &Chart, axis: Axis) -> Plot {
     let parts = [
         ("in full", SeriesColor::Calm, Figure::Full),
         ("degraded", SeriesColor::Amber, Figure::Degraded),
@@ -75,100 +89,52 @@ fn served(chart: &Chart) -> Plot {
     ];
     let all = total(chart, &parts.map(|(.., figure)| figure.as_str()));
     let bad = total(chart, &[Figure::Failed.as_str(), Figure::Shed.as_str()]);
-    let series = parts.map(|(name, color, figure)| {
+    let areas = parts.map(|(name, color, figure)| {
         Series::rate(chart, name, color, Shape::Area, &[figure.as_str()])
     });
+    let peaks = [
+        ("peak of all", SeriesColor::Slate, Peak::Traffic),
+        ("peak of failed or shed", SeriesColor::Red, Peak::Bad),
+    ]
+    .map(|(name, color, peak)| peak_line(axis, name, color, peaks_of(chart, peak)));
     Plot {
         question: "How were requests served?",
-        answer: format!(
-            "{}, {} failed or shed",
-            count(all, "request"),
-            share(bad, all)
-        ),
+        answer: match all {
+            0 => "There were no requests".into(),
+            _ => format!(
+                "Of {}, {} failed or were shed",
+                count(all, "request"),
+                share(bad, all)
+            ),
+        },
+        note: "A degraded request got a reduced answer, from a fallback or a brownout. A shed \
+               request was refused at once.",
         unit: Unit::PerSecond,
-        series: series.into_iter().flatten().collect(),
+        series: areas.into_iter().chain(peaks).flatten().collect(),
     }
 }
 
-/// Builds one threshold for each burn rate at which an SLO's fastest alert pages.
-fn paging_lines(slos: &[SloStatus], axis: Axis) -> Vec<Series> {
-    let mut lines = Vec::new();
-    for (position, slo) in slos.iter().enumerate() {
-        let factor = slo.paging_factor();
-        if slos[..position]
-            .iter()
-            .all(|earlier| earlier.paging_factor() != factor)
-        {
-            let is_shared = slos.iter().all(|other| other.paging_factor() == factor);
-            let whose = if is_shared {
-                String::new()
-            } else {
-                format!("{} ", slo.name)
-            };
-            lines.push(Series::threshold(
-                &format!("{whose}pages above {factor}×"),
-                factor,
-                axis,
-            ));
-        }
-    }
-    lines
-}
-
-fn slo_plots(history: &History, slos: &[SloStatus]) -> [Plot; 2] {
-    let lines = |values: fn(&SloChart) -> Vec<Option<f64>>| {
-        let slos = history.slos.iter().zip(SLO_COLORS.into_iter().cycle());
-        slos.map(move |(slo, color)| Series::new(&slo.name, color, Shape::Line, values(slo)))
-    };
-    let axis = Axis::from(history);
-    let percent = |slo: &SloChart| {
-        slo.budget_left
-            .iter()
-            .map(|left| left.map(|left| left * 100.0))
-            .collect()
-    };
-    [
-        Plot {
-            question: "How fast do the SLOs burn?",
-            answer: "At 1× a budget lasts its period".into(),
-            unit: Unit::Times,
-            series: lines(|slo| slo.burn.clone())
-                .chain(paging_lines(slos, axis))
-                .collect(),
-        },
-        Plot {
-            question: "How was the error budget spent?",
-            answer: "What was left of today's budget".into(),
-            unit: Unit::Percent,
-            series: lines(percent)
-                .chain([Series::threshold("spent", 0.0, axis)])
-                .collect(),
-        },
-    ]
-}
-
-pub fn request_plots(history: &History, slos: &[SloStatus]) -> Vec<Plot> {
+pub fn request_plots(history: &History, statuses: &[SloStatus]) -> Vec<Plot> {
     let Some(chart) = &history.requests else {
         return Vec::new();
     };
+    let axis = Axis::from(history);
     let limit = |slo: &SloStatus| {
-        Some(Series::threshold(
-            &format!("SLO {}", slo.name),
-            slo.under_ms?,
-            history.into(),
-        ))
+        let name = format!("threshold of SLO {}", slo.name);
+        Some(Series::threshold(&name, slo.under_ms?, axis))
     };
-    let limits = slos.iter().filter_map(limit).collect();
     let took = latency(
         "How long did requests take?",
+        "Half of the requests were faster than p50, 95% faster than p95, and 99% faster than p99. \
+         Shed requests are not counted.",
         chart,
-        "Of those that were admitted".into(),
-        limits,
+        axis,
+        statuses.iter().filter_map(limit).collect(),
     );
-    let [burn, budget] =
-        slo_plots(history, slos).map(|plot| (!history.slos.is_empty()).then_some(plot));
-    [burn, Some(served(chart)), Some(took), budget]
-        .into_iter()
-        .flatten()
-        .collect()
+    let mut plots = vec![served(chart, axis), took];
+    if !history.slos.is_empty() {
+        plots.insert(0, slos::burn(history, statuses));
+        plots.push(slos::budget(history, statuses));
+    }
+    plots
 }

@@ -1,12 +1,12 @@
 //! An override acts on one control of one service. This module builds the confirmations and the
 //! requests for that control.
 
-use fusebox_api::{Override, links};
+use fusebox_api::{Override, Stepping, links};
 use fusebox_shared::{
     Name,
     control::{Control, ControlState, OverrideKind},
     switch::Percent,
-    text::{Reason, count},
+    text::{Reason, count, listed},
 };
 use serde_json::json;
 
@@ -28,7 +28,7 @@ pub fn verb(kind: OverrideKind) -> &'static str {
         OverrideKind::ForceOpen => "Force open",
         OverrideKind::ForceClosed => "Force closed",
         OverrideKind::StopRetries => "Stop",
-        OverrideKind::Shed => "Shed",
+        OverrideKind::Shed => "Refuse",
     }
 }
 
@@ -83,7 +83,10 @@ impl ControlTarget {
             OverrideKind::ForceOpen => format!("Refuse every call to {}", self.name),
             OverrideKind::ForceClosed => format!("Let calls to {} past its breaker", self.name),
             OverrideKind::StopRetries => format!("Stop retries and hedges to {}", self.name),
-            OverrideKind::Shed => format!("Refuse requests of {}", self.control()),
+            OverrideKind::Shed => format!(
+                "Refuse requests of {} (p3 is the least important)",
+                self.control()
+            ),
         };
         let reach = self.reach(terms.percent);
         let ending = ending(terms.at_expiry, clock, terms.lasts);
@@ -122,17 +125,25 @@ impl ControlTarget {
         }
     }
 
-    pub fn steps_sentence(&self, agents: u32, every: &str) -> String {
-        let Self {
-            environment,
-            service,
-            name,
-            ..
-        } = self;
-        format!(
-            "Step {name} down by quarters to NORMAL for {service} in {environment}, {}, watching each step for {every}. If the trouble returns, it goes back a step. The override keeps its end time.",
-            count(agents, "instance")
-        )
+    /// Describes the stepped release of a brownout that is now at `percent`.
+    pub fn steps_sentence(&self, percent: Percent, agents: u32, every: &str) -> String {
+        let name = &self.name;
+        let instances = count(agents, "instance");
+        let place = format!("for {} in {}, {instances}", self.service, self.environment);
+        let steps = Stepping::steps_below(percent.get()).filter(|step| *step > 0);
+        let steps: Vec<_> = steps.map(|step| format!("{step}%")).collect();
+        let plan = if steps.is_empty() {
+            format!(
+                "Release {name} fully, {place}. Fusebox then watches it for {every}, and degrades {}% again if the trouble returns.",
+                percent.get()
+            )
+        } else {
+            format!(
+                "Lower {name} to {}, and then release it fully, {place}. Fusebox waits {every} at each step, and goes back a step if the trouble returns.",
+                listed(&steps)
+            )
+        };
+        format!("{plan} The override keeps its end time.")
     }
 
     pub fn steps_path(&self) -> String {

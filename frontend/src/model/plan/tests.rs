@@ -150,3 +150,32 @@ fn undoing_a_release_engages_it_again_if_it_was_the_only_override() {
         .is_err()
     );
 }
+
+#[test]
+fn a_stepped_release_names_the_steps_that_it_will_take() {
+    let sentence = |percent: u64| {
+        let active = engaged(percent, 60, 1);
+        ControlTarget::of(&active).steps_sentence(active.percent, 3, "2m")
+    };
+
+    assert!(
+        sentence(100)
+            .starts_with("Lower recommendations to 75%, 50% and 25%, and then release it fully")
+    );
+    assert!(sentence(30).starts_with("Lower recommendations to 25%, and then release it fully"));
+    assert!(sentence(25).starts_with("Release recommendations fully"));
+    assert!(sentence(25).contains("degrades 25% again if the trouble returns"));
+}
+
+#[test]
+fn a_refused_field_is_named_by_its_label_and_has_one_full_stop() {
+    let label = Some("Current password".to_owned());
+    assert_eq!(
+        refused_field("current", label, "That is not your current password."),
+        "Check “Current password”: That is not your current password."
+    );
+    assert_eq!(
+        refused_field("rollout.min_calls", None, "it is too low"),
+        "Check the rollout min calls: it is too low."
+    );
+}

@@ -35,7 +35,7 @@ pub fn Destinations() -> impl IntoView {
     let list = move |all: Derived<Vec<Destination>>| {
         let words = move || {
             format!(
-                "Nobody is told of overrides, coming expiries, rollbacks or burn alerts in {}. Add a webhook of Slack's, or your own.",
+                "Nobody is told of overrides, coming expiries, rollbacks or SLO alerts in {}. Add a Slack webhook, or one of your own.",
                 context.environment.get()
             )
         };
@@ -52,7 +52,7 @@ pub fn Destinations() -> impl IntoView {
             .into_any()
     };
     view! {
-        <AdminHeading title="Notices" add="Add destination" dialog=add />
+        <AdminHeading title="Notices" add="Add destination" dialog=add scoped="notices" />
         <div class="panel">{loaded(watch_all(Refresh::EveryEvent, move || path(context)), list)}</div>
     }
 }
@@ -72,7 +72,7 @@ fn row(destination: Derived<Destination>) -> AnyView {
         match (destination.failing_since, destination.delivered_at) {
             (Some(_), _) => Tone::Failing.label("Failing"),
             (None, Some(_)) => Tone::Quiet.label("Delivering"),
-            (None, None) => Tone::Unknown.label("Untried"),
+            (None, None) => Tone::Unknown.label("Not used yet"),
         }
     });
     let test = move || {
@@ -81,10 +81,13 @@ fn row(destination: Derived<Destination>) -> AnyView {
             toast.show("A test notice is queued.")
         });
     };
-    let words = "It gets no more notices, and those that wait for it are dropped.";
     let remove = move || {
         let path = own.get_value();
-        dialogs.open(move || confirm("Remove destination", words.into(), "DELETE", path.clone()));
+        let Destination { name, host, .. } = destination.get();
+        let words = format!(
+            "Stop sending notices to {name}, at {host}. Those that are waiting are dropped."
+        );
+        dialogs.open(move || confirm("Remove destination", words.clone(), "DELETE", path.clone()));
     };
     view! {
         <tr>
@@ -123,9 +126,9 @@ fn add() -> AnyView {
         match created.get() {
         None => view! {
             <Form act="Add destination" write done=move |answer| created.set(Some(answer)) cancellable=true>
-                <Field label="Name" value=name first=true />
-                <Field label="URL" value=url kind="url" hint="Only its host is shown again." />
-                <Select label="Send" options=forms() value=form choose=move |chosen: String| form.set(chosen) />
+                <Field label="Name" name="name" value=name first=true />
+                <Field label="URL" name="url" value=url kind="url" hint="The URL may hold a secret, so only its host is shown afterwards." />
+                <Select label="Format" options=forms() value=form choose=move |chosen: String| form.set(chosen) />
             </Form>
         }
         .into_any(),

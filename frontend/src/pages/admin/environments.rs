@@ -91,8 +91,8 @@ fn add() -> AnyView {
     };
     view! {
         <FormDialog title="Add an environment" act="Add environment" write>
-            <Field label="Name" value=name first=true hint="Such as staging or eu-west." />
-            <Field label="Reason (optional)" value=reason />
+            <Field label="Name" name="name" value=name first=true hint="Such as staging or eu-west." />
+            <Field label="Reason (optional)" name="reason" value=reason />
         </FormDialog>
     }
     .into_any()
@@ -113,13 +113,13 @@ fn set_approval(name: &Name, needed: bool) -> AnyView {
     } else {
         (
             "Stop requiring approval",
-            "Policy changes will go ahead on their author's word alone.",
+            "Policy changes will no longer wait for a second editor.",
         )
     };
     view! {
         <FormDialog title=format!("Approval in {name}") act write>
             <p class="sentence">{words}</p>
-            <Field label="Reason (optional)" value=reason first=true />
+            <Field label="Reason (optional)" name="reason" value=reason first=true />
         </FormDialog>
     }
     .into_any()
@@ -138,7 +138,7 @@ fn delete(name: &Name) -> AnyView {
     view! {
         <FormDialog title=format!("Delete {name}") act="Delete environment" class="danger" write>
             <p class="sentence">"It has no services. Its entries in the audit log stay."</p>
-            <Field label="Reason (optional)" value=reason first=true />
+            <Field label="Reason (optional)" name="reason" value=reason first=true />
         </FormDialog>
     }
     .into_any()

@@ -15,7 +15,7 @@ use crate::{
         ActionButton, Copyable, Dialogs, Field, FormDialog, Presets, confirm, empty, loaded, table,
     },
     derived::Derived,
-    model::plan::WriteRequest,
+    model::plan::{WriteRequest, refused_field},
 };
 
 const HEADINGS: &[&str] = &["Rule", "Labels", "Degrades", "Last matched", ">Actions"];
@@ -34,7 +34,7 @@ pub fn Rules() -> impl IntoView {
         let none = move || {
             all.read().is_empty().then(|| {
                 empty(format!(
-                    "No alert engages anything in {}.",
+                    "No alert engages a brownout in {}. Add a rule to relieve load before a person arrives.",
                     context.environment.get()
                 ))
             })
@@ -57,7 +57,7 @@ pub fn Rules() -> impl IntoView {
         view! { <Copyable text /> }
     };
     view! {
-        <AdminHeading title="Alert rules" add="Add rule" dialog=add />
+        <AdminHeading title="Alert rules" add="Add rule" dialog=add scoped="alerts" />
         <div class="stack">
             <div class="panel">{loaded(watch_all(Refresh::AfterChange, move || path(context)), list)}</div>
             <div class="teach panel padded">
@@ -73,9 +73,12 @@ fn row(rule: Derived<AlertRule>) -> AnyView {
     let context = EnvironmentContext::from_context();
     let first = rule.get();
     let press = move || {
-        let path = format!("{}/{}", path(context), rule.get().name);
-        let words = "No alert will set it off again. An override that it has engaged stays until its time is up.";
-        dialogs.open(move || confirm("Remove rule", words.into(), "DELETE", path.clone()));
+        let name = rule.get().name;
+        let path = format!("{}/{name}", path(context));
+        let words = format!(
+            "Remove the rule {name}. A brownout that it has engaged stays until its time is up."
+        );
+        dialogs.open(move || confirm("Remove rule", words.clone(), "DELETE", path.clone()));
     };
     view! {
         <tr>
@@ -102,15 +105,16 @@ fn add() -> AnyView {
             .split(',')
             .filter(|pair| !pair.trim().is_empty())
         {
-            let (name, value) = label(typed).map_err(|why| format!("Check the labels: {why}."))?;
+            let (name, value) =
+                label(typed).map_err(|why| refused_field("labels", Some("Labels".into()), &why))?;
             if wanted.insert(name, value.into()).is_some() {
                 return Err("A label is given twice. Make a rule for each of its values.".into());
             }
         }
-        let percent: fusebox_shared::switch::Percent = share
-            .get()
-            .parse()
-            .map_err(|why| format!("Check the share: {why}."))?;
+        let percent: fusebox_shared::switch::Percent =
+            share.get().parse().map_err(|why: String| {
+                refused_field("percent", Some("Share of traffic".into()), &why)
+            })?;
         let [name, service, switch] =
             [name, service, switch].map(|field| field.get().trim().to_owned());
         let body = json!({ "name": name, "labels": wanted, "service": service, "switch": switch, "percent": percent, "for": lasts.get() });
@@ -118,12 +122,12 @@ fn add() -> AnyView {
     };
     view! {
         <FormDialog title=format!("Add a rule in {}", context.environment.get()) act="Add rule" write>
-            <Field label="Name" value=name first=true />
-            <Field label="Labels" value=labels hint="An alert must have them all, such as alertname=HighBurn, service=checkout." />
-            <Field label="Service" value=service />
-            <Field label="Brownout" value=switch />
-            <Presets label="Share" value=share presets=&["10%", "25%", "50%", "100%"] />
-            <Presets label="For" value=lasts presets=&["15m", "1h", "4h", "24h"] />
+            <Field label="Name" name="name" value=name first=true />
+            <Field label="Labels" name="labels" value=labels hint="An alert must have them all, such as alertname=HighBurn, service=checkout." />
+            <Field label="Service" name="service" value=service />
+            <Field label="Brownout" name="switch" value=switch />
+            <Presets label="Share of traffic" name="percent" value=share presets=&["10%", "25%", "50%", "100%"] />
+            <Presets label="Duration" name="for" value=lasts presets=&["15m", "1h", "4h", "24h"] />
         </FormDialog>
     }
     .into_any()

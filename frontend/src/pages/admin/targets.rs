@@ -43,14 +43,14 @@ pub fn Targets() -> impl IntoView {
             <Show when=move || targets.with(Vec::is_empty)>
                 <p class="empty">
                     {format!("Nothing is scraped in {}. ", context.environment.get())}
-                    "A service that runs Resilience4j, MicroProfile, Envoy, Istio or Spring shows up with no change to its code: add each instance's Prometheus address."
+                    "Fusebox can show a service that runs Resilience4j, MicroProfile, Envoy, Istio or Spring, with no change to its code. Add the Prometheus address of each instance."
                 </p>
             </Show>
         }
         .into_any()
     };
     view! {
-        <AdminHeading title="Scrape targets" add="Add target" dialog=add />
+        <AdminHeading title="Scrape targets" add="Add target" dialog=add scoped="targets" />
         <div class="panel targets">{loaded(targets, list)}</div>
     }
 }
@@ -70,7 +70,7 @@ fn row(target: Derived<Target>) -> AnyView {
         <tr>
             <th scope="row"><a href=links::service(&first.environment, &first.service)>{first.service.to_string()}</a></th>
             <td class="corner"><Badge look=selector(target, |target| target.health.state.into()) /></td>
-            <td class="whole">{first.url}{first.has_credentials.then(|| view! { <span class="dim">" with credentials"</span> })}</td>
+            <td class="whole">{first.url.clone()}{first.has_credentials.then(|| view! { <span class="dim">" with credentials"</span> })}</td>
             <td class="whole">
                 {move || target.read().health.sentence()}
                 <Show when=move || !lines.with(String::is_empty)>
@@ -78,7 +78,7 @@ fn row(target: Derived<Target>) -> AnyView {
                 </Show>
             </td>
             <td class="figure" data-label="Every">{humanize(Duration::from_millis(first.interval_ms))}</td>
-            <td class="row-actions"><ActionButton label="Remove" about=first.health.instance needs=Role::Admin press /></td>
+            <td class="row-actions"><ActionButton label="Remove" about=first.url needs=Role::Admin press /></td>
         </tr>
     }
     .into_any()
@@ -97,11 +97,11 @@ fn add() -> AnyView {
     };
     view! {
         <FormDialog title=format!("Add a target in {}", context.environment.get()) act="Add target" write>
-            <Field label="Service" value=service first=true hint="It is added if it is new." />
-            <Field label="URL" value=url kind="url" hint="Of one instance, such as http://10.0.0.7:8080/actuator/prometheus." />
-            <Presets label="Scrape every" value=interval presets=&["5s", "15s", "30s", "1m"] />
-            <Field label="Username (optional)" value=username />
-            <Field label="Password or bearer token (optional)" value=secret kind="password" autocomplete="new-password" hint="It is never shown again." />
+            <Field label="Service" name="service" value=service first=true hint="Fusebox adds the service if it is new." />
+            <Field label="URL" name="url" value=url kind="url" hint="The metrics address of one instance, such as http://10.0.0.7:8080/actuator/prometheus." />
+            <Presets label="Scrape every" name="interval" value=interval presets=&["5s", "15s", "30s", "1m"] />
+            <Field label="Username (optional)" name="username" value=username />
+            <Field label="Password or bearer token (optional)" name="secret" value=secret kind="password" autocomplete="new-password" hint="It is never shown again." />
         </FormDialog>
     }
     .into_any()
@@ -122,13 +122,13 @@ fn remove(target: &Target) -> AnyView {
         ))
     };
     let words = format!(
-        "Stop scraping {} for {}. The history that it gave stays.",
-        target.health.instance, target.service
+        "Stop scraping {} for {}. Its history is kept.",
+        target.url, target.service
     );
     view! {
         <FormDialog title="Remove a target" act="Remove target" class="danger" write>
             <p class="sentence">{words}</p>
-            <Field label="Reason (optional)" value=reason first=true />
+            <Field label="Reason (optional)" name="reason" value=reason first=true />
         </FormDialog>
     }
     .into_any()

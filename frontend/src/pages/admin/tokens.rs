@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-const HEADINGS: &[&str] = &["Token", "State", "Role", "Reaches", "Created", ">Actions"];
+const HEADINGS: &[&str] = &["Token", "State", "Role", "Scope", "Created", ">Actions"];
 
 #[component]
 pub fn Tokens() -> impl IntoView {
@@ -63,7 +63,7 @@ fn row(token: Derived<Token>) -> AnyView {
             <th scope="row">{first.name.to_string()}</th>
             <td class="corner"><Badge look /></td>
             <td data-label="Role">{first.role.0.clone()}</td>
-            <td data-label="Reaches">{first.scope()}</td>
+            <td data-label="Scope">{first.scope()}</td>
             <td class="dim" data-label="Created">{when(first.created_at)}{format!(" by {}", first.created_by)}</td>
             <td class="row-actions"><ActionButton label="Revoke" about=first.name.to_string() needs=Role::Admin press refusal /></td>
         </tr>
@@ -99,7 +99,7 @@ fn create() -> AnyView {
         match created.get() {
         None => view! {
             <Form act="Create token" write done=move |token| created.set(Some(token)) cancellable=true>
-                <Field label="Name (optional)" value=name first=true hint="Shown beside every change that it makes." />
+                <Field label="Name (optional)" name="name" value=name first=true hint="The name is shown beside every change that the token makes." />
                 <RoleSelect role for_token=true />
                 <Select
                     label="Environment"
@@ -107,9 +107,9 @@ fn create() -> AnyView {
                     value=environment
                     choose=move |chosen| environment.set(chosen)
                 />
-                {move || for_agent().then(|| view! { <Field label="Service (optional)" value=service hint="Left blank, it works for any service there." /> })}
-                <Field label="Lost token (optional)" value=lost kind="password" hint="Paste a token that a restored or empty database does not know, to register it again." />
-                <Field label="Reason (optional)" value=reason />
+                {move || for_agent().then(|| view! { <Field label="Service (optional)" name="service" value=service hint="Leave this blank to allow any service in the environment." /> })}
+                <Field label="Lost token (optional)" name="secret" value=lost kind="password" hint="Paste a token that a restored or empty database does not know, to register it again." />
+                <Field label="Reason (optional)" name="reason" value=reason />
             </Form>
         }
         .into_any(),
@@ -122,7 +122,7 @@ fn create() -> AnyView {
 fn revoke(token: &Token) -> AnyView {
     let words = match token.role.known() {
         Some(Role::Agent) => {
-            "Agents that use it are cut off at once. They keep what they have, and get no more changes."
+            "Agents that use it are disconnected at once. They keep their policy and overrides, and get no more changes."
         }
         _ => "Whatever uses it is refused from now on. Its overrides stay.",
     };

@@ -85,10 +85,10 @@ fn add() -> AnyView {
         format!("At least {PASSWORD_MIN_CHARS} characters. They can change it under Account.");
     view! {
         <FormDialog title="Add a user" act="Add user" write>
-            <Field label="Name" value=name first=true />
+            <Field label="Name" name="name" value=name first=true />
             <RoleSelect role />
-            <Field label="Password" value=password kind="password" autocomplete="new-password" hint />
-            <Field label="Reason (optional)" value=reason />
+            <Field label="Password" name="password" value=password kind="password" autocomplete="new-password" hint />
+            <Field label="Reason (optional)" name="reason" value=reason />
         </FormDialog>
     }
     .into_any()
@@ -114,8 +114,8 @@ fn edit(user: User) -> AnyView {
     view! {
         <FormDialog title act="Save user" write>
             <RoleSelect role />
-            <Field label="New password (optional)" value=password kind="password" autocomplete="new-password" hint="Setting one signs them out." />
-            <Field label="Reason (optional)" value=reason />
+            <Field label="New password (optional)" name="password" value=password kind="password" autocomplete="new-password" hint="Setting a password signs the user out." />
+            <Field label="Reason (optional)" name="reason" value=reason />
         </FormDialog>
     }
     .into_any()
@@ -146,7 +146,7 @@ fn toggle(User { name, disabled, .. }: User) -> AnyView {
     view! {
         <FormDialog title=act.clone() act class write>
             <p class="sentence">{words}</p>
-            <Field label="Reason (optional)" value=reason first=true />
+            <Field label="Reason (optional)" name="reason" value=reason first=true />
         </FormDialog>
     }
     .into_any()

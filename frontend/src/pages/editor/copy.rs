@@ -44,10 +44,9 @@ pub fn from_address(editor: EditorState) -> AnyView {
                 reopen(
                     editor,
                     Draft {
-                        based_on: base,
-                        base: base_text,
                         text: text.clone(),
                         origin: origin.clone(),
+                        ..Draft::unchanged(base, base_text)
                     },
                 )
             })
@@ -110,13 +109,13 @@ fn copy(editor: EditorState, environment: Name, version: u64) -> AnyView {
             let mut words = format!("Replace the policy here with {origin}?");
             let mut detail = None;
             if latest.based_on > 0 && !lost.is_empty() {
-                let fate = if editor.has_candidate.get() {
+                let status = if editor.has_candidate.get() {
                     ", which is not stable yet"
                 } else {
                     ""
                 };
                 words += &format!(
-                    " Once saved, it changes these in version {}{fate}.",
+                    " Once saved, it changes these in version {}{status}.",
                     latest.based_on
                 );
                 detail = Some(overwritten(&lost));
@@ -144,7 +143,7 @@ fn take_or_ask(editor: EditorState, draft: Draft, question: Option<(String, AnyV
             .change(|query| query.with("from", "").with("version", "").with("base", ""));
     });
     let take = Callback::new(move |()| {
-        editor.keep(Some(draft.clone()));
+        editor.replace(Some(draft.clone()));
         leave.run(());
     });
     let Some((words, detail)) = question else {

@@ -7,17 +7,13 @@ use leptos::prelude::*;
 
 use super::EditorState;
 use crate::{
-    components::{badge, empty, selector},
-    model::tone::{StatusLabel, Tone},
+    components::{empty, selector},
+    model::tone::Tone,
+    pages::policy::finding,
 };
 
 /// Nobody could read more findings than this, and drawing them would slow typing.
 const MAX_SHOWN: usize = 100;
-
-fn item(look: StatusLabel, place: AnyView, rule: String, words: String) -> AnyView {
-    view! { <li><p>{badge(look)}" "{place}" "<code class="dim">{rule}</code></p><p>{words}</p></li> }
-        .into_any()
-}
 
 fn link(words: String, go: Callback<()>) -> AnyView {
     view! { <button type="button" class="fold" on:click=move |_| go.run(())>{words}</button> }
@@ -44,7 +40,7 @@ pub fn annotations(all: &[Annotation], editor: Option<EditorState>) -> AnyView {
             ),
             None => annotation.place.clone().into_any(),
         };
-        item(
+        finding(
             annotation.into(),
             place,
             annotation.rule.clone(),
@@ -71,7 +67,7 @@ pub fn findings(editor: EditorState) -> AnyView {
             editor.address.set("view", "yaml");
             editor.line.set(Some(line));
         });
-        item(
+        finding(
             Tone::Failing.label("Mistake"),
             (line > 0)
                 .then(|| link(format!("line {line}"), go))
@@ -84,7 +80,7 @@ pub fn findings(editor: EditorState) -> AnyView {
         (mistakes, _) if !mistakes.is_empty() => {
             list(mistakes.into_iter().map(mistake).collect(), 0)
         }
-        (_, all) if all.is_empty() => empty("No findings."),
+        (_, all) if all.is_empty() => empty("Lint finds no errors or warnings."),
         (_, all) => annotations(&all, Some(editor)),
     };
     body.into_any()

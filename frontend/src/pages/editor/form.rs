@@ -1,9 +1,9 @@
 //! The editor's form shows an outline of the policy, and the fields of one section.
 
-use fusebox_authoring::editor::{Block, Input, OutlineGroup};
+use fusebox_authoring::editor::{Block, Input, OutlineGroup, RouteLink};
 use leptos::prelude::*;
 
-use super::{EditorState, naming};
+use super::{EditorState, naming, undo};
 use crate::{
     components::{Dialogs, empty, rows, selector},
     derived::Derived,
@@ -17,13 +17,13 @@ pub fn form(editor: EditorState) -> AnyView {
     // On a phone, the outline folds away.
     let open = RwSignal::new(untrack(|| editor.section.read().is_empty()));
     let fields = move || match (unreadable.get(), missing.get(), editor.section.get()) {
-        (true, ..) => empty("The form cannot read this draft. Mend it in the YAML view."),
+        (true, ..) => empty("The form cannot read this draft. Fix it in the YAML view."),
         (_, true, _) => empty("The draft has no such section."),
         (.., section) => (
             head(editor, section),
             rows(
                 blocks,
-                |shown| shown.title.clone(),
+                |shown| format!("{} {:?}", shown.title, shown.optional),
                 move |shown| block(editor, shown),
             ),
         )
@@ -50,7 +50,7 @@ fn outline_group(
 ) -> AnyView {
     let link = move |label: String, path: String| {
         let own = path.clone();
-        let pressed = move || (*editor.section.read() == own).to_string();
+        let pressed = move || (owner(&editor.section.read()) == own).to_string();
         view! { <button type="button" aria-pressed=pressed on:click=move |_| editor.show(&path)>{label}</button> }
     };
     let Some(entry) = entry else {
@@ -71,29 +71,99 @@ fn outline_group(
         .into_any()
 }
 
-/// Shows the heading of a named section, such as one dependency, with a button to remove it.
-fn head(editor: EditorState, section: String) -> Option<AnyView> {
-    let name = section.split_once('/')?.1.to_owned();
-    let label = format!("Remove {name}");
-    let remove = move |_| {
-        editor.change(&|checker, text| checker.remove(text, &section));
-        editor.show("");
+/// Returns the section that a route belongs to. Any other section belongs to itself.
+fn owner(section: &str) -> &str {
+    let depth = if section.starts_with("inbound") { 0 } else { 1 };
+    let end = section.match_indices('/').nth(depth);
+    end.map_or(section, |(end, _)| &section[..end])
+}
+
+/// Shows the heading of a named section or a route, with a button to remove it.
+fn head(editor: EditorState, section: String) -> AnyView {
+    let heading = selector(editor.view, |view| view.heading.clone());
+    let head = move |name: String| {
+        let label = format!("Remove {name}");
+        let section = section.clone();
+        let is_route = owner(&section) != section;
+        let title = if is_route {
+            fusebox_shared::text::capitalized(&name)
+        } else {
+            name.clone()
+        };
+        let remove = move |_| {
+            undo::remove(editor, &section, name.clone());
+            editor.show(if is_route { owner(&section) } else { "" });
+            undo::focus_soon(".undo button");
+        };
+        view! { <div class="heading block"><h2>{title}</h2><button type="button" aria-label=label on:click=remove>"Remove"</button></div> }
     };
-    Some(view! { <div class="heading block"><h2>{name}</h2><button type="button" aria-label=label on:click=remove>"Remove"</button></div> }.into_any())
+    (move || heading.get().map(&head)).into_any()
+}
+
+/// Lists a section's routes, each of which opens a form of its own.
+fn routes(editor: EditorState, block: Derived<Block>) -> AnyView {
+    let add = move |_| {
+        if let Some(path) = block.get().new_route {
+            editor.change(&|checker, text| checker.add(text, &path));
+            editor.show(&path);
+            undo::focus_soon(".outline [aria-pressed=true]");
+        }
+    };
+    let link = move |RouteLink {
+                         path,
+                         name,
+                         pattern,
+                         has_mistake,
+                     }| {
+        let open = move |_| {
+            editor.show(&path);
+            undo::focus_soon(".outline [aria-pressed=true]");
+        };
+        view! {
+            <li>
+                <button type="button" on:click=open><strong>{name}</strong><code>{pattern}</code></button>
+                <span class="alarm">{has_mistake.then_some("Has a mistake")}</span>
+            </li>
+        }
+    };
+    view! {
+        <div class="block" role="group" aria-label="Routes">
+            <div class="heading">
+                <h3>"Routes"</h3>
+                <span class="dim">{move || if block.read().routes.is_empty() { "None" } else { "The first match wins" }}</span>
+                <button type="button" aria-label="Add route" on:click=add>"Add"</button>
+            </div>
+            <ol class="routes">{move || block.get().routes.into_iter().map(link).collect_view()}</ol>
+        </div>
+    }
+    .into_any()
 }
 
 fn block(editor: EditorState, block: Derived<Block>) -> AnyView {
     let Block {
-        title, optional, ..
+        title,
+        optional,
+        new_route,
+        ..
     } = block.get();
+    if new_route.is_some() {
+        return routes(editor, block);
+    }
     let inputs = selector(block, |block| block.inputs.clone());
     let absent = selector(inputs, Vec::is_empty);
     let toggle = optional.map(|path| {
         let verb = move || if absent.get() { "Add" } else { "Remove" };
-let title = title.to_lowercase();
-        let press = move |_| { if absent.get() { editor.change(&|checker, text| checker.add(text, &path)); } else { editor.change(&|checker, text| checker.remove(text, &path)); } };
-view! {
-            <span class="dim">{move || absent.get().then_some("Not in force")}</span>
+        let title = title.to_lowercase();
+        let name = format!("the {title}");
+        let press = move |_| {
+            if absent.get() {
+                editor.change(&|checker, text| checker.add(text, &path));
+            } else {
+                undo::remove(editor, &path, name.clone());
+            }
+        };
+        view! {
+            <span class="dim">{move || absent.get().then(|| block.get().absent)}</span>
             <button type="button" aria-label=move || format!("{} {title}", verb()) on:click=press>{verb}</button>
         }
     });

@@ -57,8 +57,8 @@ pub fn dialog(editor: EditorState) -> AnyView {
                         <small>"It is read in this browser. Only what is imported goes into the draft."</small>
                     </label>
                     <div class="inputs">
-                        <Field label="Profiles" value=profiles hint="Blank: spring.profiles.active." />
-                        <Field label="Resilience4j version" value=release hint="Blank: the newest." />
+                        <Field label="Profiles" value=profiles hint="If blank, those in spring.profiles.active." />
+                        <Field label="Resilience4j version" value=release hint="If blank, the newest." />
                     </div>
                     {preview}
                 </div>

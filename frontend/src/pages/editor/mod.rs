@@ -10,6 +10,7 @@ mod notices;
 mod rehearse;
 mod save;
 mod state;
+mod undo;
 mod waterfall;
 mod yaml;
 
@@ -19,7 +20,7 @@ pub use naming::add_service;
 
 use self::state::EditorState;
 use super::{
-    policy::{diff, rollout_banner, service_tabs, summary},
+    policy::{diff_with_text, rollout_banner, service_tabs, summary},
     service_route::service_route,
 };
 use crate::{
@@ -51,7 +52,7 @@ pub fn EditorPage() -> impl IntoView {
             }
             Some(Some(checker)) => {
                 let names = (environment.clone(), name.clone());
-let checker = StoredValue::new_local(checker);
+                let checker = StoredValue::new_local(checker);
                 loaded(policies, move |all| page(EditorState::new(names.clone(), checker, all)))
             }
         }
@@ -76,14 +77,17 @@ fn page(editor: EditorState) -> AnyView {
     };
     let origin = selector(editor.draft, Draft::provenance);
     let counts = selector(editor.view, count_labels);
-    let changes = selector(editor.view, |view| {
-        view.mistakes.is_empty().then(|| view.changes.clone())
+    let changes = selector(editor.view, move |view| {
+        if !view.mistakes.is_empty() {
+            return None;
+        }
+        // The lines are compared at each keystroke only while no setting differs.
+        let text_diff = view.changes.is_empty().then(|| editor.text_diff());
+        Some((view.changes.clone(), text_diff.unwrap_or_default()))
     });
-    let changes = move || {
-        changes.get().map_or_else(
-            || empty("Not known until the mistakes are mended."),
-            |changes| diff(&changes),
-        )
+    let changes = move || match &*changes.read() {
+        Some((changes, text_diff)) => diff_with_text(changes, text_diff),
+        None => empty("Fix the mistakes to see the changes."),
     };
     let rollout = selector(summary(&name), |summary| {
         summary.as_ref().and_then(|summary| summary.rollout.clone())
@@ -119,6 +123,7 @@ fn page(editor: EditorState) -> AnyView {
         {notices::notices(editor)}
         {move || if is_rehearsal.get() { untrack(|| rehearse::rehearse(editor)) } else { untrack(columns) }}
         <div class="save-bar">
+            {undo::offer(editor)}
             <p class="tally" role="status">{move || counts.get().into_iter().map(badge).collect_view()}</p>
             <button type="button" disabled=move || !is_changed.get() on:click=move |_| dialogs.open(move || notices::discard(editor))>"Discard"</button>
             <ActionButton label="Review and save" class="primary" needs=Role::Editor refusal press=move || dialogs.open(move || save::dialog(editor)) />

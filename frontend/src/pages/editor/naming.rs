@@ -27,11 +27,11 @@ fn ask(noun: &str, take: Callback<Name, Result<(), String>>) -> AnyView {
     view! {
         <Modal title=title.clone()>
             <form class="settling" on:submit=submit>
-                <Field label="Name" value=name first=true hint="As the service's code has it." />
-                {move || error.get().map(|words| view! { <p class="notice tone-failing" role="alert">{words}</p> })}
+                <Field label="Name" value=name first=true hint="Spell it as the service's code does." />
                 <div class="actions">
                     <button type="button" on:click=move |_| dialogs.close()>"Cancel"</button>
                     <button type="submit" class="primary">{title}</button>
+                    {move || error.get().map(|words| view! { <p class="notice tone-failing" role="alert">{words}</p> })}
                 </div>
             </form>
         </Modal>

@@ -60,7 +60,7 @@ fn conflict(editor: EditorState) -> AnyView {
     );
     if !clashes.is_empty() {
         words += &format!(
-            " Your draft also changes {}, where a merge keeps yours.",
+            " You both changed {}. There, a merge keeps your value.",
             clashes.join(", ")
         );
     }
@@ -69,6 +69,8 @@ fn conflict(editor: EditorState) -> AnyView {
     {
         Ok(text) => editor.keep(Some(Draft {
             text,
+            reason: draft.reason.clone(),
+            plan: draft.plan.clone(),
             ..latest.clone()
         })),
         Err(why) => toast.show(why),
@@ -87,7 +89,7 @@ fn conflict(editor: EditorState) -> AnyView {
 pub fn discard(editor: EditorState) -> AnyView {
     let dialogs = Dialogs::from_context();
     let discard = move |_| {
-        editor.keep(None);
+        editor.replace(None);
         dialogs.close();
     };
     view! {

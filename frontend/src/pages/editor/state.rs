@@ -2,7 +2,7 @@
 //! view of it.
 
 use fusebox_api::{CurrentPolicy, links};
-use fusebox_authoring::editor::EditorView;
+use fusebox_authoring::{editor::EditorView, text_diff};
 use fusebox_shared::Name;
 use leptos::prelude::*;
 use serde_json::Value;
@@ -20,6 +20,16 @@ use crate::{
     model::draft::Draft,
     pages::policy::summary,
 };
+
+/// A part that the form has removed from the draft, with the draft's text before and after.
+#[derive(Clone)]
+pub struct Removal {
+    pub name: String,
+    /// The section that the form showed at the time.
+    pub section: String,
+    pub before: String,
+    pub after: String,
+}
 
 #[derive(Clone, Copy)]
 pub struct EditorState {
@@ -42,6 +52,8 @@ pub struct EditorState {
     pub section: Derived<String>,
     /// A line that the YAML view should select.
     pub line: RwSignal<Option<u64>>,
+    /// The removals that can be undone, oldest first.
+    pub removals: RwSignal<Vec<Removal>>,
     /// The draft as the browser stores it, which every tab shares.
     pub unsent: UnsentText,
     edited: Derived<Option<Draft>>,
@@ -96,11 +108,11 @@ impl EditorState {
             updates.map_or(0, |updates| updates + 1)
         });
         let section = selector(address.query, |query| query.get("section").to_owned());
+        // Typing a reason changes the draft but not its text, and must not run lint again.
+        let text = selector(draft, |draft| draft.text.clone());
         let view = Derived::new(move |_| {
             let _updates = (policy_updates.get(), traffic_updates.get());
-            checker
-                .read_value()
-                .view(&draft.read().text, &section.read())
+            checker.read_value().view(&text.read(), &section.read())
         });
         let editor = Self {
             names,
@@ -120,6 +132,7 @@ impl EditorState {
             policy_updates,
             section,
             line: RwSignal::new(None),
+            removals: RwSignal::new(Vec::new()),
             unsent,
             edited,
             toast: Toast::from_context(),
@@ -147,6 +160,22 @@ impl EditorState {
         );
     }
 
+    /// Works like [`Self::keep`], for a draft that owes nothing to the present one.
+    pub fn replace(self, draft: Option<Draft>) {
+        self.removals.write().clear();
+        self.keep(draft);
+    }
+
+    /// Returns the lines in which the draft differs from the stable version.
+    pub fn text_diff(self) -> String {
+        let draft = self.draft.read();
+        let stable = match &*self.policy.read() {
+            Some(policy) => policy.stable.as_ref().map(|stable| stable.text.clone()),
+            None => Some(draft.base.clone()),
+        };
+        text_diff::unified(&stable.unwrap_or_default(), &draft.text)
+    }
+
     /// Ends the draft, now that `text` is saved as `version`. If another tab has changed the draft
     /// since the review began, that text stays as a draft of the new version.
     pub fn saved(self, text: String, version: u64) {
@@ -159,10 +188,8 @@ impl EditorState {
                 .show("Edits made in another tab were not in this save. They are still a draft.");
         }
         self.keep(edited.map(|draft| Draft {
-            based_on: version,
-            base: text,
             text: draft.text,
-            origin: String::new(),
+            ..Draft::unchanged(version, text)
         }));
     }
 

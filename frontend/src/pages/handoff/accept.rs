@@ -5,30 +5,30 @@
 //! are therefore listed as they were at the last refresh. Later changes are announced in the bar at
 //! the bottom of the page, which moves nothing.
 
-use std::collections::BTreeMap;
-
-use fusebox_api::{Choice, HandedOverride, Handoff, Role, links};
-use fusebox_shared::text::count;
+use fusebox_api::{Choice, HandedOverride, Handoff, Role, ServiceState, links};
+use fusebox_shared::{Name, text::count};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
-use serde_json::json;
 
+use super::choices::KeptChoices;
 use crate::{
-    browser::{address::Address, local_time, session::SessionContext},
+    browser::{
+        environment::EnvironmentContext, local_time, session::SessionContext, unsent::UnsentText,
+    },
     components::{ActionButton, Dialogs, Form, Modal, selector},
     derived::Derived,
-    model::plan::{WriteRequest, optional},
+    model::plan::WriteRequest,
 };
 
-const CHOICES: [(Choice, &str, &str); 3] = [
-    (Choice::TakeOver, "Take over", "take over"),
-    (
-        Choice::Extend,
-        "Extend",
-        "take over and extend to the shift's end",
-    ),
-    (Choice::Release, "Release", "release at once"),
+const CHOICES: [(Choice, &str); 3] = [
+    (Choice::TakeOver, "Take over"),
+    (Choice::Extend, "Extend"),
+    (Choice::Release, "Release"),
 ];
+const CHOICES_EXPLAINED: &str = "Take over makes you an override's owner. Extend also keeps it \
+    until the next shift ends. Release ends it. Nothing changes until you accept.";
+const UNSENT_NOTE_WARNING: &str = "You typed a note and did not add it, so it will not be in this \
+    handoff. To include it, cancel and press Add note.";
 
 #[derive(Clone, Copy)]
 pub struct Review {
@@ -38,27 +38,34 @@ pub struct Review {
     /// The overrides of `seen`.
     pub overrides: Derived<Vec<HandedOverride>>,
     news: Derived<Vec<String>>,
-    /// The decisions, by the key of each override's item. That key changes with the override's
-    /// terms, so a decision is dropped if they change.
-    decided: RwSignal<BTreeMap<String, Choice>>,
+    choices: KeptChoices,
+    /// The note that the user has typed and not added.
+    pub note: UnsentText,
 }
 
 impl Review {
-    pub fn new(handoff: Derived<Handoff>) -> Self {
+    pub fn new(handoff: Derived<Handoff>, choices: KeptChoices) -> Self {
         let auth = SessionContext::from_context();
+        let services = EnvironmentContext::from_context().services.value;
+        let is_healthy = move |name: &Name| {
+            let services = services.read();
+            let service = services.iter().flatten().find(|other| other.name == *name);
+            service.is_some_and(|service| service.health.condition == ServiceState::Normal)
+        };
         let seen = RwSignal::new(handoff.get());
         let news = selector(handoff, move |handoff| {
             auth.session().map_or(Vec::new(), |own| {
-                handoff.changes_since(&seen.read(), &own.source)
+                handoff.changes_since(&seen.read(), &own.source, &is_healthy)
             })
         });
-        let overrides = Derived::new(move |_| seen.read().overrides.clone());
+        Effect::new(move || choices.clear_if_before(handoff.read().follows));
         Self {
             handoff,
             seen,
-            overrides,
+            overrides: Derived::new(move |_| seen.read().overrides.clone()),
             news,
-            decided: RwSignal::default(),
+            choices,
+            note: UnsentText::new(&format!("note/{}", handoff.read().environment)),
         }
     }
 
@@ -110,6 +117,7 @@ impl Review {
                 <p class="dim">{words}</p>
                 <button type="button" on:click=refresh>"Refresh"</button>
             </div>
+            <p class="about-choices dim screen" hidden=move || self.overrides.read().is_empty()>{CHOICES_EXPLAINED}</p>
         }
         .into_any()
     }
@@ -121,39 +129,27 @@ impl Review {
                 .iter()
                 .all(|handed| handed.item.key != *key.read())
         });
-        let chip = move |(choice, label, _): (Choice, &'static str, _)| {
-            let pressed =
-                move || (self.decided.read().get(&*key.read()) == Some(&choice)).to_string();
-            view! { <button type="button" aria-label=format!("{label} on accepting") aria-pressed=pressed disabled=move || has_changed.get() on:click=move |_| self.decided.update(|all| _ = all.insert(key.get(), choice))>{label}</button> }
+        let chip = move |(choice, label): (Choice, &'static str)| {
+            let pressed = move || {
+                (self.choices.current.read().of(&handed.read()) == Some(choice)).to_string()
+            };
+            let choose = move |_| {
+                self.choices.change(self.handoff.read().follows, |choices| {
+                    choices.choose(&handed.read(), choice)
+                });
+            };
+            view! { <button type="button" aria-label=format!("{label} on accepting") aria-pressed=pressed disabled=move || has_changed.get() on:click=choose>{label}</button> }
         };
-        view! { <span class="chips screen" role="group" aria-label="On accepting">{CHOICES.map(chip)}</span> }
+        let about = format!("What to do with {}", handed.read().label());
+        view! { <span class="chips screen" role="group" aria-label=about>{CHOICES.map(chip)}</span> }
             .into_any()
-    }
-
-    /// Returns each override's id, with the decision about it.
-    fn decisions(self) -> Vec<(String, Option<Choice>)> {
-        self.handoff
-            .read()
-            .overrides
-            .iter()
-            .map(|handed| {
-                (
-                    handed.id.clone(),
-                    self.decided.read().get(&handed.item.key).copied(),
-                )
-            })
-            .collect()
     }
 
     pub fn bar(self) -> AnyView {
         let dialogs = Dialogs::from_context();
-        let address = Address::from_context();
         let refusal = Derived::new(move |_| {
-            let open = self
-                .decisions()
-                .iter()
-                .filter(|(_, choice)| choice.is_none())
-                .count() as u64;
+            let choices = self.choices.current.read();
+            let open = choices.missing(&self.handoff.read().overrides);
             (open > 0 && !self.has_news())
                 .then(|| format!("{} to decide.", count(open, "override")))
         });
@@ -174,7 +170,7 @@ impl Review {
                 if self.has_news() {
                     self.news_dialog()
                 } else {
-                    self.dialog(address)
+                    self.dialog()
                 }
             });
         };
@@ -187,28 +183,20 @@ impl Review {
         .into_any()
     }
 
-    fn dialog(self, address: Address) -> AnyView {
+    fn dialog(self) -> AnyView {
         let navigate = use_navigate();
-        let decisions = self.decisions();
-        let Handoff {
-            environment, mark, ..
-        } = self.handoff.get();
-        let summaries = CHOICES.into_iter().filter_map(|(choice, _, verb)| {
-            let number = decisions
-                .iter()
-                .filter(|(_, decided)| *decided == Some(choice))
-                .count() as u64;
-            (number > 0)
-                .then(|| view! { <p>{format!("{}: {verb}.", count(number, "override"))}</p> })
+        let handoff = self.handoff.read();
+        let environment = handoff.environment.clone();
+        let choices = self.choices.current.read();
+        let shift = self.choices.shift.get();
+        let words = format!("Take the shift in {environment}, and save this report as it is.");
+        let consequences = choices.consequences(&handoff.overrides, &shift);
+        let consequences = (!consequences.is_empty()).then(|| {
+            view! { <ul class="panel changes">{consequences.into_iter().map(|words| view! { <li>{words}</li> }).collect_view()}</ul> }
         });
-        let summaries = summaries.collect_view();
-        let words = format!("Take the shift in {environment}, and freeze this report.");
-        let decisions = Vec::from_iter(
-            decisions
-                .iter()
-                .map(|(id, choice)| json!({ "id": id, "choice": choice })),
-        );
-        let body = json!({ "mark": mark, "decisions": decisions, "shift": optional(&address.get("shift")) });
+        let warning = (!self.note.text.read().trim().is_empty())
+            .then(|| view! { <p class="notice tone-degraded">{UNSENT_NOTE_WARNING}</p> });
+        let body = choices.acceptance(&handoff, &shift);
         let write = move || {
             Ok(WriteRequest::new(
                 "POST",
@@ -217,6 +205,7 @@ impl Review {
             ))
         };
         let done = move |handoff: Handoff| {
+            self.choices.clear();
             navigate(
                 &links::handoff(
                     &handoff.environment,
@@ -227,7 +216,7 @@ impl Review {
         };
         view! {
             <Modal title="Accept the handoff">
-                <Form act="Accept the handoff" write done cancellable=true><p class="sentence">{words}</p>{summaries}</Form>
+                <Form act="Accept the handoff" write done cancellable=true><p class="sentence">{words}</p>{warning}{consequences}</Form>
             </Modal>
         }
         .into_any()

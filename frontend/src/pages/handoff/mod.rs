@@ -2,26 +2,27 @@
 //! accepted handoff as it was at the time.
 
 mod accept;
+mod choices;
+mod earlier;
 mod item;
 mod notes;
 
-use fusebox_api::{Acceptance, HandedOverride, Handoff, Page, links};
+use fusebox_api::{HandedOverride, Handoff, links};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
-use self::{accept::Review, item::item};
+use self::{accept::Review, choices::KeptChoices, earlier::earlier, item::item};
 use crate::{
     browser::{
         address::Address,
         api::PREFIX,
         environment::EnvironmentContext,
-        live::LiveUpdates,
         local_time,
-        watch::{Refresh, watch},
+        watch::{Refresh, Watched, watch},
     },
     components::{Heading, Select, empty, loaded, options, rows, section, selector},
     derived::Derived,
-    model::url::Query,
+    model::{clock, url::Query},
 };
 
 const SHIFTS: [&str; 4] = ["8h", "12h", "24h", "7d"];
@@ -38,35 +39,51 @@ pub fn HandoffPage() -> impl IntoView {
             .map(|text| text.parse::<u64>().unwrap_or(0))
     });
     move || {
-        let path = links::handoff(&context.environment.get(), number.get());
-        let every = if number.get().is_some() {
-            Refresh::AfterChange
-        } else {
-            Refresh::AfterHistorySave
-        };
-        let at = StoredValue::new(path);
+        let environment = context.environment.get();
+        let number = number.get();
+        let path = StoredValue::new(links::handoff(&environment, number));
+        let choices = KeptChoices::new(&environment, address);
         let with_shift = move |ending: &str| {
-            Query::default()
-                .with("shift", &address.get("shift"))
-                .at(&(at.get_value() + ending))
+            let query = match number {
+                Some(_) => Query::default(),
+                None => Query::default().with("shift", &choices.shift.read()),
+            };
+            query.at(&(path.get_value() + ending))
         };
-        loaded(watch(every, move || with_shift("")), move |handoff| {
-            page(
-                handoff,
-                Derived::new(move |_| format!("{PREFIX}{}", with_shift("/markdown"))),
-            )
+        let every = match number {
+            Some(_) => Refresh::AfterChange,
+            None => Refresh::AfterHistorySave,
+        };
+        let report = without_blank(watch(every, move || with_shift("")));
+        loaded(report, move |handoff| {
+            let export = Derived::new(move |_| format!("{PREFIX}{}", with_shift("/markdown")));
+            page(handoff, choices, export)
         })
     }
 }
 
-fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
+/// Keeps the last report on the page while one for another length of shift is fetched. The page
+/// would otherwise be built again, and lose the focus and its record of what has been read.
+fn without_blank(fetched: Watched<Handoff>) -> Watched<Handoff> {
+    let value = RwSignal::new(None);
+    Effect::new(move || {
+        let report = fetched.value.get();
+        let failure = fetched.failure.get();
+        if report.is_some() || failure.is_some_and(|failure| failure.is_final()) {
+            value.set(report);
+        }
+    });
+    Watched { value, ..fetched }
+}
+
+fn page(handoff: Derived<Handoff>, choices: KeptChoices, export: Derived<String>) -> AnyView {
     let address = Address::from_context();
     let Handoff {
         environment,
         accepted,
         ..
     } = handoff.get();
-    let review = accepted.is_none().then(|| Review::new(handoff));
+    let review = accepted.is_none().then(|| Review::new(handoff, choices));
     let title = accepted
         .as_ref()
         .map_or(format!("Handoff of {environment}"), |accepted| {
@@ -78,16 +95,18 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
         let by = handoff
             .accepted
             .as_ref()
-            .map(|accepted| format!(" Accepted by {}.", accepted.source.name))
+            .map(|accepted| format!(" Accepted by {}.", accepted.source.label()))
             .unwrap_or_default();
-        format!("{} to {}.{by}", day(handoff.from), day(handoff.until))
+        let zone = clock::zone(local_time::minutes_east(handoff.until));
+        let [from, until] = [handoff.from, handoff.until].map(day);
+        format!("{from} to {until}. Times are {zone}.{by}")
     };
-    let shift = Signal::derive(move || {
-        Some(address.get("shift"))
-            .filter(|shift| !shift.is_empty())
-            .unwrap_or("12h".into())
-    });
-    let choose = move |shift: String| address.set("shift", &shift);
+    let choose = move |shift: String| {
+        address.set("shift", &shift);
+        choices.change(handoff.read().follows, |choices| {
+            choices.shift = Some(shift)
+        });
+    };
     let overrides = review.map_or_else(
         || selector(handoff, |handoff| handoff.overrides.clone()),
         |review| review.overrides,
@@ -145,39 +164,16 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
                 </Heading>
                 <div class="key">
                     <p class="dim">{period}</p>
-                    {review.map(|_| view! { <span class="screen"><Select label="Next shift" options=options(SHIFTS) value=shift choose /></span> })}
+                    {review.map(|_| view! { <span class="screen"><Select label="Next shift" options=options(SHIFTS) value=choices.shift choose /></span> })}
                 </div>
             </div>
             {section("Overrides", overrides.into_any())}
             {[0, 1, 2, 3].map(list)}
             {move || gaps.get().into_iter().map(|gap| view! { <p class="notice tone-unknown">{gap}</p> }).collect_view()}
-            {section("Notes", notes::notes(handoff))}
+            {section("Notes", notes::notes(handoff, review.map(|review| review.note)))}
             <div class="screen">{section("Accepted handoffs", earlier())}</div>
             {review.map(Review::bar)}
         </div>
     }
     .into_any()
-}
-
-fn earlier() -> AnyView {
-    let context = EnvironmentContext::from_context();
-    let live = LiveUpdates::from_context();
-    let all = watch(Refresh::AfterChange, move || {
-        format!(
-            "{}/handoffs?limit=10",
-            links::environment(&context.environment.get())
-        )
-    });
-    let row = move |Acceptance { number, at, source }| {
-        let link = links::handoff(&context.environment.get(), Some(number));
-        view! { <li><time>{local_time::minute(at, untrack(|| live.now()))}</time><a href=link>{format!("Handoff {number}, accepted by {}", source.name)}</a></li> }
-    };
-    loaded(all, move |page: Derived<Page<Acceptance>>| {
-        let body = move || match page.get().items {
-            none if none.is_empty() => empty("None yet."),
-            all => view! { <ol class="changes">{all.into_iter().map(row).collect_view()}</ol> }
-                .into_any(),
-        };
-        body.into_any()
-    })
 }

@@ -10,77 +10,120 @@ use crate::{
     },
     components::{ActionButton, empty, offer_unclaimed, rows, selector},
     derived::Derived,
-    model::plan::WriteRequest,
+    model::{order::sorted, plan::WriteRequest},
 };
 
-pub fn notes(handoff: Derived<Handoff>) -> AnyView {
-    let live = LiveUpdates::from_context();
-    let auth = SessionContext::from_context();
-    let submit = Submit::new();
-    let notes = selector(handoff, |handoff| handoff.notes.clone());
-    let is_open = handoff.read().accepted.is_none();
-    let environment = StoredValue::new(handoff.read().environment.clone());
-    let path = move || format!("{}/notes", links::handoff(&environment.read_value(), None));
-    let note = move |note: Derived<Note>| {
-        let Note {
-            id,
-            at,
-            source,
-            text,
-        } = note.get();
-        let press = move || {
-            submit.send(
-                Ok(WriteRequest::new(
-                    "DELETE",
-                    format!("{}/{id}", path()),
-                    json!({}),
-                )),
-                |_: Value| (),
-            )
-        };
-        let remove = (is_open && auth.is(&source)).then(
-            || view! { <ActionButton label="Remove" about="this note" class="screen" needs=Role::Operator press /> },
-        );
-        view! {
-            <article class="item">
-                <header><strong>{source.name}</strong><time class="dim">{move || local_time::minute(at, live.now())}</time></header>
-                <p class="typed">{text}</p>
-                {remove}
-            </article>
-        }
-        .into_any()
-    };
-    let typed = UnsentText::new(&format!("note/{}", environment.get_value()));
-    let press = move || {
-        let sent = typed.text.get();
-        submit.send(
-            Ok(WriteRequest::new("POST", path(), json!({ "text": sent }))),
-            move |_: Value| {
-                // More may have been typed, here or in another tab, while the note was on its way.
-                let text = typed.text.get_untracked();
-                typed.set(
-                    text.strip_prefix(&sent)
-                        .unwrap_or(&text)
-                        .trim_start()
-                        .into(),
-                );
-            },
-        )
-    };
-    let form = is_open.then(|| {
-        view! {
-            <div class="item screen writing">
-                <textarea aria-label="Note" rows="3" placeholder="What should the next person know?" prop:value=move || typed.text.get() on:input=move |event| typed.set(event_target_value(&event))></textarea>
-                <p class="alarm" role="alert">{submit.error}</p>
-                <ActionButton label="Add note" needs=Role::Operator press />
-            </div>
-        }
+fn path(handoff: Derived<Handoff>) -> String {
+    format!(
+        "{}/notes",
+        links::handoff(&handoff.read().environment, None)
+    )
+}
+
+fn adding(handoff: Derived<Handoff>, text: &str) -> WriteRequest {
+    WriteRequest::new("POST", path(handoff), json!({ "text": text }))
+}
+
+/// `typed` is the note that the user is writing. An accepted handoff has none.
+pub fn notes(handoff: Derived<Handoff>, typed: Option<UnsentText>) -> AnyView {
+    // A note that the user removes keeps its place, so that they can put it back.
+    let removed = RwSignal::new(Vec::<Note>::new());
+    let notes = selector(handoff, move |handoff| {
+        let mut notes = removed.get();
+        notes.retain(|note| !handoff.notes.contains(note));
+        notes.extend_from_slice(&handoff.notes);
+        sorted(notes, |note| note.at)
     });
     (
-        rows(notes, |note| note.id.clone(), note),
-        move || notes.read().is_empty().then(|| empty("None was written.")),
-        form,
-        is_open.then(|| offer_unclaimed(typed, "note")),
+        rows(
+            notes,
+            |note| note.id.clone(),
+            move |note| row(handoff, note, removed),
+        ),
+        move || {
+            notes
+                .read()
+                .is_empty()
+                .then(|| empty("No note was written."))
+        },
+        typed.map(|typed| form(handoff, typed)),
     )
         .into_any()
+}
+
+fn row(handoff: Derived<Handoff>, note: Derived<Note>, removed: RwSignal<Vec<Note>>) -> AnyView {
+    let live = LiveUpdates::from_context();
+    let submit = Submit::new();
+    let Note {
+        at, source, text, ..
+    } = note.get();
+    let is_removable =
+        handoff.read().accepted.is_none() && SessionContext::from_context().is(&source);
+    let is_removed = selector(handoff, move |handoff| {
+        !handoff.notes.contains(&note.read())
+    });
+    let press = move || {
+        let note = note.get();
+        if is_removed.get() {
+            submit.send(Ok(adding(handoff, &note.text)), move |_: Value| {
+                removed.update(|removed| removed.retain(|other| other.id != note.id));
+            });
+            return;
+        }
+        let write = WriteRequest::new(
+            "DELETE",
+            format!("{}/{}", path(handoff), note.id),
+            json!({}),
+        );
+        // The report may lose the note before the answer comes.
+        if !removed.read().contains(&note) {
+            removed.update(|removed| removed.push(note));
+        }
+        submit.send(Ok(write), |_: Value| ());
+    };
+    let button = move || {
+        let (label, about) = if is_removed.get() {
+            ("Undo", "removing this note")
+        } else {
+            ("Remove", "this note")
+        };
+        view! { <ActionButton label about class="screen" needs=Role::Operator press /> }
+    };
+    let when = move || {
+        if is_removed.get() {
+            "Removed".into()
+        } else {
+            local_time::minute(at, live.now())
+        }
+    };
+    view! {
+        <article class="item" class:withdrawn=move || is_removed.get()>
+            <header><strong>{source.label()}</strong><time class="dim">{when}</time></header>
+            <div><p class="typed">{text}</p><p class="alarm" role="alert">{submit.error}</p></div>
+            {is_removable.then_some(button)}
+        </article>
+    }
+    .into_any()
+}
+
+fn form(handoff: Derived<Handoff>, typed: UnsentText) -> AnyView {
+    let submit = Submit::new();
+    let press = move || {
+        let sent = typed.text.get();
+        submit.send(Ok(adding(handoff, &sent)), move |_: Value| {
+            // More may have been typed, here or in another tab, while the note was on its way.
+            let text = typed.text.get_untracked();
+            let rest = text.strip_prefix(&sent).unwrap_or(&text);
+            typed.set(rest.trim_start().into());
+        })
+    };
+    view! {
+        <div class="item screen writing">
+            <textarea name="text" data-field="Note" aria-label="Note" rows="3" placeholder="What should the next person know?" prop:value=move || typed.text.get() on:input=move |event| typed.set(event_target_value(&event))></textarea>
+            <p class="alarm" role="alert">{submit.error}</p>
+            <ActionButton label="Add note" needs=Role::Operator press />
+        </div>
+        {offer_unclaimed(typed, "note")}
+    }
+    .into_any()
 }

@@ -9,9 +9,10 @@ use fusebox_shared::{Name, text::count};
 use leptos::prelude::*;
 
 use crate::{
-    browser::environment::EnvironmentContext,
+    browser::{address::Address, environment::EnvironmentContext},
     components::{is_outdated, selector, steady_rows},
     derived::Derived,
+    model::order::sorted,
 };
 
 /// More cards than this are folded, so that they do not push everything else off the screen.
@@ -32,6 +33,19 @@ pub fn incident_cards(incidents: Derived<Vec<Incident>>) -> AnyView {
     let watched = EnvironmentContext::from_context().incidents;
     let old = is_outdated(watched);
     let is_open = RwSignal::new(false);
+    // A notice links to one incident, whose card comes first.
+    let linked = selector(Address::from_context().query, |query| {
+        query.get("incident").to_owned()
+    });
+    let is_over = Derived::new(move |_| {
+        let id = linked.read();
+        let all = watched.value.read();
+        let is_missing = |all: &Vec<Incident>| all.iter().all(|incident| incident.id != *id);
+        !id.is_empty() && all.as_ref().is_some_and(is_missing)
+    });
+    let over = move || {
+        is_over.get().then(|| view! { <p class="notice tone-unknown">"Fusebox no longer sees the incident that this link was about. This page shows what it sees now."</p> })
+    };
     let total = selector(incidents, Vec::len);
     let shown = Derived::new(move |_| {
         let limit = if is_open.get() {
@@ -39,7 +53,8 @@ pub fn incident_cards(incidents: Derived<Vec<Incident>>) -> AnyView {
         } else {
             MAX_UNFOLDED
         };
-        incidents.read().iter().take(limit).cloned().collect()
+        let all = sorted(incidents.get(), |incident| incident.id != *linked.read());
+        all.into_iter().take(limit).collect()
     });
     let is_foldable = selector(total, |total| *total > MAX_UNFOLDED);
     let fold = move || {
@@ -64,6 +79,7 @@ pub fn incident_cards(incidents: Derived<Vec<Incident>>) -> AnyView {
             {steady_rows(shown, |incident: &Incident| incident.id.clone(), card::card)}
             {fold}
             {failure}
+            {over}
         </section>
     }
     .into_any()

@@ -69,11 +69,7 @@ pub fn button(step: Derived<NextStep>) -> AnyView {
 fn open(step: NextStep, context: EnvironmentContext, dialogs: Dialogs, toast: Toast) {
     let environment = context.environment.get();
     let service = step.service;
-    let agents = context.services.value.with(|all| {
-        let mut all = all.iter().flatten();
-        let found = all.find(|summary| summary.name == service);
-        found.map_or(0, |summary| summary.agents.total)
-    });
+    let agents = context.agents_of(&service).total;
     let release = |control: Control, pace: Pace| {
         let ending = overrides_on(context, &service, &control);
         let Some(target) = ending.first().map(ControlTarget::of) else {

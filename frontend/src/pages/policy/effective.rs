@@ -23,7 +23,7 @@ fn settings(all: Vec<Setting>) -> AnyView {
 fn shown(effective: Effective) -> AnyView {
     let above = (!effective.above.is_empty()).then(|| {
         (
-            view! { <h3>"Above the policy"</h3> },
+            view! { <h3>"Overrides, which take precedence"</h3> },
             settings(effective.above.clone()),
             view! { <h3>"The policy"</h3> },
         )

@@ -2,11 +2,11 @@
 
 use fusebox_api::{Diff, Version, VersionStatus, VersionSummary, links};
 use fusebox_shared::Name;
-use leptos::prelude::*;
-use leptos_router::hooks::use_navigate;
+use leptos::{html::Div, prelude::*};
 
 use super::{
-    diff, effective::effective, rollback::return_to, rollout_banner, service_tabs, summary,
+    diff_with_text, effective::effective, rollback::return_to, rollout_banner, service_tabs,
+    summary,
 };
 use crate::{
     browser::{
@@ -23,7 +23,7 @@ use crate::{
     pages::service_route::service_route,
 };
 
-const HEADINGS: &[&str] = &["Version", "Fate", "Saved", "Reason", ">Actions"];
+const HEADINGS: &[&str] = &["Version", "Status", "Saved", "Reason", ">Actions"];
 
 #[component]
 pub fn HistoryPage() -> impl IntoView {
@@ -87,12 +87,13 @@ fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> Any
         open: true.into(),
         toggle: Callback::new(|()| ()),
     };
+    let comparison = NodeRef::<Div>::new();
     let list = table(
         HEADINGS,
         all,
         |summary| summary.version.to_string(),
         Some(fold),
-        move |summary| row(names, summary, chosen, running),
+        move |summary| row(names, summary, chosen, running, comparison),
     );
 
     let choices = selector(numbers, |all| {
@@ -117,7 +118,7 @@ fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> Any
             <Select label="From" options=choices value=from choose=move |number: String| address.set("against", &number) />
             <Select label="To" options=choices value=to choose=move |number: String| address.set("version", &number) />
         </div>
-        {loaded(changes, |answer: Derived<Diff>| (move || diff(&answer.read().changes)).into_any())}
+        {loaded(changes, |answer: Derived<Diff>| (move || difference(&answer.read())).into_any())}
     };
     let stored = watch(Refresh::AfterChange, move || {
         format!("{text_path}/versions/{}", to.get())
@@ -126,13 +127,32 @@ fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> Any
         <div class="columns halves">
             <div>
                 <div class="panel versions">{list}</div>
-                {section("Difference", compare.into_any())}
+                <div node_ref=comparison tabindex="-1">{section("Difference", compare.into_any())}</div>
                 {effective(&path)}
             </div>
-            <div>{section("As written", loaded(stored, move |version| text(names, version)))}</div>
+            <div>{section("YAML", loaded(stored, move |version| text(names, version)))}</div>
         </div>
     }
     .into_any()
+}
+
+fn difference(diff: &Diff) -> AnyView {
+    if diff.from == diff.to {
+        return empty("Choose two different versions to compare.");
+    }
+    diff_with_text(&diff.changes, &diff.text_diff)
+}
+
+/// Scrolls to the comparison unless it begins in the upper half of the screen. On a phone, or below
+/// a long list, a tap on a version would otherwise seem to do nothing.
+fn reveal(comparison: NodeRef<Div>) -> Option<()> {
+    let comparison = comparison.get_untracked()?;
+    let top = comparison.get_bounding_client_rect().top();
+    if top > window().inner_height().ok()?.as_f64()? / 2.0 {
+        comparison.focus().ok()?;
+        comparison.scroll_into_view();
+    }
+    Some(())
 }
 
 fn row(
@@ -140,6 +160,7 @@ fn row(
     summary: Derived<VersionSummary>,
     chosen: Derived<u64>,
     running: Derived<Option<u64>>,
+    comparison: NodeRef<Div>,
 ) -> AnyView {
     let live = LiveUpdates::from_context();
     let (environment, service) = names.get_value();
@@ -155,12 +176,12 @@ fn row(
         "{}?version={version}",
         links::policy(&environment, &service)
     );
-    let fate = view! { <Badge look=selector(summary, |summary| summary.fate.into()) /> };
-    let fate = if has_rollout {
+    let status = view! { <Badge look=selector(summary, |summary| summary.fate.into()) /> };
+    let status = if has_rollout {
         let link = links::rollout(&environment, &service, version);
-        view! { <a class="plain" href=link>{fate}</a> }.into_any()
+        view! { <a class="plain" href=link>{status}</a> }.into_any()
     } else {
-        fate.into_any()
+        status.into_any()
     };
     let back = move || {
         let (environment, service) = names.get_value();
@@ -183,9 +204,9 @@ fn row(
     };
     view! {
         <tr class:chosen=move || chosen.get() == version>
-            <th scope="row"><a href=own>{format!("v{version}")}</a></th>
-            <td class="corner">{fate}</td>
-            <td>{source.name}" "<time class="dim">{move || local_time::minute(created_at, live.now())}</time></td>
+            <th scope="row"><a href=own data-noscroll on:click=move |_| _ = reveal(comparison)>{format!("v{version}")}</a></th>
+            <td class="corner">{status}</td>
+            <td>{source.label()}" "<time class="dim">{move || local_time::minute(created_at, live.now())}</time></td>
             <td class="whole">{reason}</td>
             <td class="row-actions">{back}</td>
         </tr>
@@ -195,7 +216,6 @@ fn row(
 
 fn text(names: StoredValue<(Name, Name)>, stored: Derived<Version>) -> AnyView {
     let context = EnvironmentContext::from_context();
-    let navigate = use_navigate();
     let (environment, name) = names.get_value();
     let Version {
         summary: VersionSummary { version, .. },
@@ -205,25 +225,27 @@ fn text(names: StoredValue<(Name, Name)>, stored: Derived<Version>) -> AnyView {
         "{PREFIX}{}/versions/{version}/text",
         links::service(&environment, &name)
     );
-    let places = Signal::derive(move || {
-        [(String::new(), "Choose…".into())]
-            .into_iter()
-            .chain(options(context.environment_names()))
-            .collect()
+    let places = Signal::derive(move || options(context.environment_names()));
+    // An arrow key changes a closed list's value at once, so choosing must not leave the page.
+    let chosen = RwSignal::new(None::<Name>);
+    let here = environment.clone();
+    let target = Derived::new(move |_| {
+        let other = || {
+            let names = context.environment_names();
+            let other = names.iter().find(|name| *name != here.as_str())?;
+            other.parse().ok()
+        };
+        chosen.get().or_else(other).unwrap_or(here.clone())
     });
-    let copy = move |to: String| {
-        if let Ok(to) = to.parse() {
-            navigate(
-                &links::copy(&environment, &name, version, &to),
-                Default::default(),
-            );
-        }
-    };
+    let copy = move || links::copy(&environment, &name, version, &target.read());
     view! {
         <div class="key">
             <strong>{format!("v{version}")}</strong>
             <a class="button" href=file download="">"Export"</a>
-            <Select label="Copy to a draft in" options=places value=String::new() choose=copy />
+            <span class="copy-to">
+                <Select label="Copy to a draft in" options=places value=selector(target, Name::to_string) choose=move |to: String| chosen.set(to.parse().ok()) />
+                <a class="button" href=copy>"Copy"</a>
+            </span>
         </div>
         <pre class="written">{text}</pre>
     }

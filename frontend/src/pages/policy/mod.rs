@@ -1,22 +1,28 @@
 //! These pages show the versions of a service's policy and their rollouts. The editor and the
 //! service's page also use the components here.
 
+mod changes;
+mod drafts;
 mod effective;
 mod history;
+mod review;
 mod rollback;
 mod rollout;
 
+pub use changes::{diff, diff_with_text};
+pub use drafts::Drafts;
 use fusebox_api::{RolloutState, ServiceSummary, links};
-use fusebox_shared::{Name, policy::settings::FieldChange};
+use fusebox_shared::Name;
 pub use history::HistoryPage;
 use leptos::prelude::*;
 use leptos_router::components::A;
+pub use review::finding;
 pub use rollback::{roll_back, rollback_dialog};
 pub use rollout::RolloutPage;
 
 use crate::{
     browser::environment::EnvironmentContext,
-    components::{empty, selector},
+    components::selector,
     derived::Derived,
     model::{rollout::RollbackOffer, tone::StatusLabel},
 };
@@ -48,23 +54,6 @@ pub fn service_tabs(environment: &Name, name: &Name) -> AnyView {
         </nav>
     }
     .into_any()
-}
-
-/// Lists the changes field by field, with defaults filled in.
-pub fn diff(changes: &[FieldChange]) -> AnyView {
-    if changes.is_empty() {
-        return empty("No setting differs.");
-    }
-    let change = |FieldChange {
-                      field,
-                      before,
-                      after,
-                  }: FieldChange| {
-        let [before, after] = [before, after].map(|value| value.unwrap_or("not set".into()));
-        view! { <li><code>{field}</code><span><del>{before}</del>" → "<ins>{after}</ins></span></li> }
-    };
-    view! { <ul class="diff" tabindex="0">{changes.iter().cloned().map(change).collect_view()}</ul> }
-        .into_any()
 }
 
 /// Shows a banner for as long as the service has a candidate version.

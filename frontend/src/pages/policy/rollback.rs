@@ -1,10 +1,12 @@
-//! This dialog confirms a rollback, and then shows its receipt.
+//! This dialog shows what a rollback would change, asks for a reason, and then shows its receipt.
 
-use fusebox_api::{Role, RolledBack, links};
-use leptos::prelude::*;
+use fusebox_api::{Diff, Role, RolledBack, links};
+use leptos::{prelude::*, task::spawn_local};
 
+use super::diff_with_text;
 use crate::{
-    components::{ActionButton, Dialogs, Form, Modal, Presets},
+    browser::api,
+    components::{ActionButton, Dialogs, Form, Modal, Presets, empty},
     model::rollout::RollbackOffer,
     overrides::ReceiptView,
 };
@@ -23,8 +25,8 @@ pub fn roll_back(back: RollbackOffer) -> AnyView {
 
 /// Shows the button that goes beside the version to return to.
 pub fn return_to(back: RollbackOffer, was_stable: bool) -> AnyView {
-    let refusal =
-        (!was_stable).then(|| "A rollback goes only to a version that was once stable.".into());
+    let refusal = (!was_stable)
+        .then(|| "This version was never stable, so you cannot roll back to it.".into());
     button(
         format!("Return to v{}", back.to),
         String::new(),
@@ -42,6 +44,23 @@ fn button(label: String, about: String, back: RollbackOffer, refusal: Option<Str
     view! { <ActionButton label about needs=Role::Operator press refusal /> }.into_any()
 }
 
+/// Shows what the rollback would change. The box has a fixed height, so the buttons do not move
+/// when the answer arrives, and nothing in the dialog waits for that answer.
+fn preview(back: &RollbackOffer) -> AnyView {
+    let answer = RwSignal::new(None);
+    let path = back.diff_path();
+    spawn_local(async move {
+        answer.try_set(Some(api::get::<Diff>(path).await));
+    });
+    let body = move || match answer.get() {
+        None => empty("Loading what this changes…"),
+        Some(Ok(diff)) => diff_with_text(&diff.changes, &diff.text_diff),
+        Some(Err(_)) => empty("The changes could not be loaded. You can still roll back."),
+    };
+    view! { <div class="panel preview" role="group" aria-label="What this changes" tabindex="0">{body}</div> }
+        .into_any()
+}
+
 /// The reason begins as `suggested_reason`, which may be empty.
 pub fn rollback_dialog(back: RollbackOffer, suggested_reason: &str) -> AnyView {
     let dialogs = Dialogs::from_context();
@@ -51,12 +70,14 @@ pub fn rollback_dialog(back: RollbackOffer, suggested_reason: &str) -> AnyView {
     let body = move || match answer.get() {
         None => {
             let sentence = back.sentence();
+            let preview = preview(&back);
             let back = back.clone();
             let write = move || Ok(back.write(&reason.get()));
             view! {
                 <Form act="Roll back" class="danger" write done=move |done| answer.set(Some(done)) cancellable=true>
                     <p class="sentence">{sentence}</p>
-                    <Presets label="Reason" value=reason presets=REASONS wide=true />
+                    {preview}
+                    <Presets label="Reason" name="reason" value=reason presets=REASONS wide=true />
                 </Form>
             }
             .into_any()

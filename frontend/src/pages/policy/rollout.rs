@@ -1,16 +1,19 @@
 //! This page follows one version's rollout: its stages, what the gates have measured, and the
 //! actions that a user can take.
 
-use fusebox_api::{Basis, Event, Gate, Rollout, RolloutState, StageProgress, Verdict, links};
+use fusebox_api::{
+    Basis, Event, Gate, Review, Rollout, RolloutState, StageProgress, Verdict, links,
+};
 use fusebox_shared::{Name, text::count};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
-use super::{diff, roll_back, service_tabs, summary};
+use super::{diff_with_text, review::lint, roll_back, service_tabs, summary};
 use crate::{
     browser::{
         live::LiveUpdates,
         local_time,
+        session::SessionContext,
         watch::{Refresh, watch},
     },
     components::{
@@ -26,8 +29,14 @@ use crate::{
     pages::service_route::service_route,
 };
 
-const BESIDE: &[&str] = &["Gate", "Verdict", ">Canaries", ">Control"];
-const BEFORE: &[&str] = &["Gate", "Verdict", ">Canaries", ">Before"];
+const BESIDE: &[&str] = &["Gate", "Verdict", ">Canaries", ">Other instances"];
+const BEFORE: &[&str] = &["Gate", "Verdict", ">Canaries", ">Earlier traffic"];
+
+const CANARIES_AND_GATES: &str = "The canaries are the instances that get this version first. The \
+                                  gates are automatic checks that roll it back if the canaries do \
+                                  worse than the stable version.";
+const OWN_CHANGE: &str = "You wrote this version, so another editor must approve it. Send them \
+                          the link to this page.";
 
 #[component]
 pub fn RolloutPage() -> impl IntoView {
@@ -60,6 +69,27 @@ fn page(environment: Name, rollout: Derived<Rollout>) -> AnyView {
         reason,
         ..
     } = rollout.get();
+    let review_path = format!("{}/review", links::rollout(&environment, &service, version));
+    let review = watch::<Review>(Refresh::AfterChange, move || review_path.clone());
+    // Only the server knows who is behind a token. Until it answers, the author is as recorded.
+    let is_author = untrack(|| SessionContext::from_context().is(&source));
+    let is_own_change = Derived::new(move |_| {
+        let review = review.value.read();
+        review
+            .as_ref()
+            .map_or(is_author, |review| review.is_own_change)
+    });
+    let text_diff = Derived::new(move |_| {
+        let review = review.value.read();
+        review
+            .as_ref()
+            .map_or(String::new(), |review| review.text_diff.clone())
+    });
+    let is_proposal = selector(rollout, |rollout| {
+        rollout.state == RolloutState::AwaitingApproval
+    });
+    let has_gates = selector(rollout, |rollout| rollout.plan.is_some());
+    let terms = selector(rollout, Rollout::terms);
     let changes = selector(rollout, |rollout| rollout.changes.clone());
     let look = selector(rollout, |rollout| StatusLabel::from(rollout.state));
     let why = selector(rollout, |rollout| rollout.why.clone());
@@ -77,30 +107,51 @@ fn page(environment: Name, rollout: Derived<Rollout>) -> AnyView {
             .collect_view();
         (!items.is_empty()).then(|| {
             section(
-                "What the canaries have not shown",
+                "Not tested by this rollout",
                 view! { <ul class="changes">{items}</ul> }.into_any(),
             )
         })
     };
-    let change = view! { <p class="padded">{source.name}": "<q>{reason}</q><br /><span class="dim">{move || rollout.read().terms()}</span></p>{move || diff(&changes.read())} };
+    let cause = StoredValue::new((source.label(), reason));
+    let change = move || {
+        let (author, reason) = cause.get_value();
+        let body = view! {
+            <p class="padded">{author}": "<q>{reason}</q><br /><span class="dim">{move || terms.get()}</span></p>
+            {move || diff_with_text(&changes.read(), &text_diff.read())}
+        };
+        section("The change", body.into_any())
+    };
+    // An approver comes to read the change. Once it is approved, its traffic matters more.
+    let main_panels = move || {
+        if is_proposal.get() {
+            (change(), lint(review)).into_any()
+        } else {
+            has_gates
+                .get()
+                .then(|| section("Gates", gates(rollout)))
+                .into_any()
+        }
+    };
     view! {
         <div class="columns">
             <div>
                 <section class="leading">
-                    <Heading title=format!("{service} v{version}")><Badge look />{actions(environment, rollout)}</Heading>
+                    <Heading title=format!("{service} v{version}")><Badge look />{actions(environment, rollout, is_own_change)}</Heading>
                     <div class="panel padded stack">
                         <p class=move || format!("notice why {}", look.read().tone.class())>{move || why.get()}</p>
+                        {move || (is_proposal.get() && is_own_change.get()).then(|| view! { <p>{OWN_CHANGE}</p> })}
                         <ol class="stages">{move || stages.get().into_iter().map(stage).collect_view()}</ol>
                         {move || progress.get().map(meters)}
-                        {move || canaries.get().map(|names| view! { <p class="dim">{names}</p> })}
+                        {move || canaries.get().map(|names| view! { <p>{names}</p> })}
+                        {move || has_gates.get().then(|| view! { <p class="dim">{CANARIES_AND_GATES}</p> })}
                     </div>
                 </section>
-                {section("Gates", gates(rollout))}
+                {main_panels}
                 {untested}
             </div>
             <aside>
-                {section("The change", change.into_any())}
-                {section("Steps", (move || steps(events.get())).into_any())}
+                {move || (!is_proposal.get()).then(change)}
+                {section("History", (move || steps(events.get())).into_any())}
             </aside>
         </div>
     }
@@ -159,7 +210,7 @@ fn gates(rollout: Derived<Rollout>) -> AnyView {
                 <th scope="row">{move || gate.read().title()}</th>
                 <td class="corner"><Badge look=selector(gate, |gate| gate.verdict.into()) /></td>
                 <td class="figure" data-label="Canaries">{move || gate.read().canary.words()}</td>
-                <td class="figure" data-label="against">{move || gate.read().reference.words()}</td>
+                <td class="figure" data-label="Stable version">{move || gate.read().reference.words()}</td>
             </tr>
         }
         .into_any()
@@ -171,7 +222,7 @@ fn gates(rollout: Derived<Rollout>) -> AnyView {
         let toggle = Callback::new(move |()| open.set(!open.get()));
         let fold = Fold {
             is_quiet: |gate: &Gate| gate.verdict == Verdict::Clear,
-            word: "clear",
+            word: "gates that saw no harm",
             open: open.into(),
             toggle,
         };
@@ -196,7 +247,7 @@ fn gates(rollout: Derived<Rollout>) -> AnyView {
     body.into_any()
 }
 
-fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
+fn actions(environment: Name, rollout: Derived<Rollout>, is_own_change: Derived<bool>) -> AnyView {
     let dialogs = Dialogs::from_context();
     let Rollout {
         service,
@@ -205,7 +256,9 @@ fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
         ..
     } = rollout.get();
     let path = StoredValue::new(links::rollout(&environment, &service, version));
-    let steps = selector(rollout, rollout::steps);
+    let steps = selector(rollout, move |rollout| {
+        rollout::steps(rollout, is_own_change.get())
+    });
     let button = move |step: RolloutAction| {
         let RolloutAction { label, needs, .. } = step;
         let press = move || {

@@ -1,115 +1,81 @@
 //! This chart shows each instance's breaker over time, and lists its transitions with their
 //! reasons.
 
-use fusebox_api::{BreakerSpan, BreakerTimeline, History};
-use fusebox_shared::{protocol::BreakerState, text::count};
+use fusebox_shared::text::count;
 use leptos::prelude::*;
 
-use super::charts::ALL;
 use crate::{
     browser::{live::LiveUpdates, local_time},
     components::{Timeline, percent, selector},
     derived::Derived,
-    model::order::sorted,
+    model::chart::{Bar, BreakerChart, Lane, Transition},
 };
 
 const QUESTION: &str = "When were breakers open, and why?";
 const MAX_LISTED: usize = 3;
 
-fn entered(state: BreakerState) -> &'static str {
-    match state {
-        BreakerState::Open => "Opened",
-        BreakerState::HalfOpen => "Half-opened",
-        BreakerState::Closed => "Closed",
-    }
-}
-
-pub fn breakers(
-    timeline: Timeline,
-    history: Derived<History>,
-    dependency: Derived<String>,
-) -> AnyView {
+pub fn breakers(timeline: Timeline, chart: Derived<BreakerChart>) -> AnyView {
     let live = LiveUpdates::from_context();
-    let lanes = selector(history, |history| history.breakers.clone());
     let all = RwSignal::new(false);
-    let name = move |lane: &BreakerTimeline| {
-        if dependency.get() == ALL {
-            format!("{} → {}", lane.instance, lane.dependency)
-        } else {
-            lane.instance.clone()
-        }
-    };
     let drawing = move || {
         let axis = timeline.axis.get();
-        let bar = |span: &BreakerSpan| {
-            let (from, until) = (axis.position(span.from), axis.position(span.until));
-            view! { <span class=span.state.as_str() style:left=percent(from) style:width=percent(until - from) /> }
+        let bar = |bar: &Bar| {
+            let (from, until) = (axis.position(bar.from), axis.position(bar.until));
+            view! { <span class=bar.state style:left=percent(from) style:width=percent(until - from) /> }
         };
-        let lane = |lane: &BreakerTimeline| view! { <div class="lane"><p>{name(lane)}</p><div>{lane.spans.iter().map(bar).collect_view()}</div></div> };
-        lanes.read().iter().map(lane).collect_view()
+        let lane = |lane: &Lane| view! { <div class="lane"><p>{lane.name.clone()}</p><div>{lane.bars.iter().map(bar).collect_view()}</div></div> };
+        chart.read().lanes.iter().map(lane).collect_view()
     };
-    // The newest transition comes first. While the crosshair is on the charts, the list begins at
-    // its step.
-    let transitions = Derived::new(move |_| {
-        let axis = timeline.axis.get();
-        let lanes = lanes.read();
-        let end = timeline
-            .pointed
-            .get()
-            .map(|_| axis.start_of(timeline.step() + 1));
-        let spans = lanes
-            .iter()
-            .flat_map(|lane| lane.spans.iter().map(move |span| (lane, span)));
-        let told = spans.filter(|(_, span)| end.is_none_or(|end| span.from < end));
-        let told = told.filter_map(|(lane, span)| {
-            Some((span.from, span.state, name(lane), span.why.clone()?))
-        });
-        sorted(told, |(at, ..)| std::cmp::Reverse(*at))
+    // While the crosshair is on the charts, the list leaves out what happened after its step.
+    let skipped = Derived::new(move |_| {
+        let end = timeline.axis.get().start_of(timeline.step() + 1);
+        let is_pointed = timeline.pointed.with(Option::is_some);
+        let is_later = |transition: &Transition| is_pointed && transition.at >= end;
+        chart.read().transitions.partition_point(is_later)
     });
-    let line = move |(at, state, instance, why): (_, _, String, String)| {
+    let line = move |transition: &Transition| {
+        let Transition { at, lane, sentence } = transition.clone();
         let when = move || local_time::second(at, live.now());
-        view! { <li><span class="dim">{instance}</span>" "{entered(state)}" "<time>{when}</time>{format!(": {why}.")}</li> }
+        view! { <li><time>{when}</time>" "<span class="dim">{lane}</span>" "{sentence}</li> }
     };
     let listed = move || {
-        transitions
-            .get()
-            .into_iter()
-            .take(if all.get() { usize::MAX } else { MAX_LISTED })
-            .map(line)
-            .collect_view()
+        let most = if all.get() { usize::MAX } else { MAX_LISTED };
+        let chart = chart.read();
+        let transitions = chart.transitions.iter().skip(skipped.get());
+        transitions.take(most).map(line).collect_view()
     };
-    let more = move || {
-        let label = if all.get() {
+    let total = selector(chart, |chart| chart.transitions.len());
+    let has_more = selector(total, |total| *total > MAX_LISTED);
+    let label = move || {
+        if all.get() {
             "Show the last few".into()
         } else {
-            format!(
-                "Show {}",
-                count(transitions.with(Vec::len) as u64, "transition")
-            )
-        };
-        (transitions.with(Vec::len) > MAX_LISTED).then(|| view! { <button type="button" class="fold" on:click=move |_| all.update(|all| *all = !*all)>{label}</button> })
+            format!("Show {}", count(total.get() as u64, "transition"))
+        }
     };
-    let answer = move || match (history.read().breakers_left_out, lanes.with(Vec::len)) {
-        (_, 0) => "No breaker was reported in this range. They are kept for 3 days.".into(),
-        _ if history.read().spans_left_out => "Too many to draw: the oldest are left out".into(),
-        (0, _) => String::new(),
-        (left_out, _) => format!("{left_out} quieter ones are left out"),
+    let more = move || {
+        has_more.get().then(|| view! { <button type="button" class="fold" on:click=move |_| all.update(|all| *all = !*all)>{label}</button> })
     };
-    let has_lanes = selector(lanes, |lanes| !lanes.is_empty());
+    let has_lanes = selector(chart, |chart| !chart.lanes.is_empty());
     let drawn = move || {
         view! {
             {timeline.frame(QUESTION, drawing.into_any())}
             <ul class="legend">
-                <li class="area ink-calm">"closed"</li><li class="area ink-red">"open"</li>
-                <li class="area ink-amber">"half-open"</li><li class="area unknown">"no data"</li>
+                <li class="area closed">"closed"</li>
+                <li class="area open">"open"</li>
+                <li class="area half_open">"half-open"</li>
+                <li class="area forced_open">"forced open"</li>
+                <li class="area forced_closed">"forced closed"</li>
+                <li class="area unknown">"no data"</li>
             </ul>
+            <p class="note">"An open breaker rejects calls, and a half-open one lets a few through as probes. A forced one obeys an override."</p>
             <ol class="transitions">{listed}</ol>
             {more}
         }
     };
     view! {
         <figure class="chart lanes">
-            <figcaption><h3>{QUESTION}</h3><span class="dim">{answer}</span></figcaption>
+            <figcaption><h3>{QUESTION}</h3><span class="dim">{move || chart.read().answer.clone()}</span></figcaption>
             {move || has_lanes.get().then(drawn)}
         </figure>
     }

@@ -6,14 +6,18 @@ use fusebox_api::{ActiveOverride, ControlView, Dependency, Edge, Reporter, Role,
 use fusebox_shared::{
     Name, Time,
     control::{ControlKind, OverrideKind},
+    text::share,
 };
 use leptos::prelude::*;
 
 use crate::{
     browser::{address::Address, live::LiveUpdates, local_time, session::SessionContext},
-    components::{ActionButton, Badge, Dialogs, empty, rows, selector, table},
+    components::{
+        ActionButton, Badge, Dialogs, empty, explained, figure_key, rows, selector, table,
+    },
     derived::Derived,
     model::{
+        figures::{CallFigure, ServiceFigure},
         map::is_troubled,
         order::sorted,
         plan::{self, ControlTarget},
@@ -32,8 +36,11 @@ const HEADINGS: &[&str] = &[
     ">Override",
 ];
 
+/// If a dependency has more routes and partitions than this, its healthy partitions are left out.
+const MAX_QUIET_SLICES: usize = 8;
+
 /// Says what the table's shares are shares of.
-pub const SHARES: &str = "Over the last minute. Failed and rejected are shares of all attempts. Retries and fallback are shares of the original calls.";
+pub const SHARES: &str = "The figures are for the last minute. Failed and rejected are shares of all attempts. Retries and fallback are shares of the original calls.";
 
 /// The environment and the service that a button acts on.
 #[derive(Clone, Copy)]
@@ -47,21 +54,38 @@ struct ServiceContext {
 struct Row {
     edge: Edge,
     governed: Option<Dependency>,
+    is_slice: bool,
 }
 
 fn dependencies(service: &Service) -> Vec<Row> {
-    let governed = |edge: &Edge| {
-        service
-            .dependencies
-            .iter()
-            .find(|dependency| *dependency.name == edge.dependency)
-            .cloned()
-    };
-    let rows = service.calls.iter().map(|edge| Row {
+    let row = |edge: &Edge, is_slice| Row {
         edge: edge.clone(),
-        governed: governed(edge),
-    });
-    sorted(rows, |row| !is_troubled(&row.edge))
+        governed: service.dependency(&edge.dependency).cloned(),
+        is_slice,
+    };
+    let mut rows = Vec::new();
+    for edge in sorted(service.calls.iter(), |edge| !is_troubled(edge)) {
+        rows.push(row(edge, false));
+        let mut slices = Vec::new();
+        for slice in service.slices_of(edge) {
+            let mut slice = row(slice, true);
+            if slice
+                .governed
+                .as_ref()
+                .is_some_and(|route| route.shares_breaker)
+            {
+                slice.edge.breakers = edge.breakers.clone();
+            }
+            slices.push(slice);
+        }
+        let is_short = slices.len() <= MAX_QUIET_SLICES;
+        rows.extend(
+            slices
+                .into_iter()
+                .filter(|slice| is_short || slice.governed.is_some() || is_troubled(&slice.edge)),
+        );
+    }
+    rows
 }
 
 #[component]
@@ -79,6 +103,7 @@ pub fn Calls(environment: Name, service: Derived<Service>) -> impl IntoView {
                     {table(HEADINGS, dependencies, |row| row.edge.dependency.clone(), None, move |row| dependency(page, row))}
                     {override_lines(service, &[ControlKind::Breaker, ControlKind::Retries])}
                 </div>
+                {call_figure_key()}
             </section>
         </Show>
     }
@@ -148,11 +173,7 @@ fn button(
     let press = move || {
         let service = page.service.get();
         let name = control.name.clone();
-        let warnings = match service
-            .dependencies
-            .iter()
-            .find(|dependency| dependency.name == name)
-        {
+        let warnings = match service.dependency(&name) {
             Some(dependency) if kind != OverrideKind::Shed => dependency.warnings(kind),
             _ => service.inbound.warnings(&name),
         };
@@ -178,25 +199,29 @@ fn button(
             .overrides
             .iter()
             .any(|active| auth.is(&active.engaged.source));
-        owned.then(|| "You already hold this. Change or release your override first.".to_owned())
+        owned.then(|| {
+            "You have already engaged this. Change or release your override instead.".to_owned()
+        })
     });
     view! { <ActionButton label about needs=Role::Operator press refusal /> }.into_any()
 }
 
 /// Shows the table cells that follow a call's name and its breakers.
 pub fn call_figures(calls: Derived<Option<api::Calls>>) -> AnyView {
-    type Figure = fn(&api::Calls) -> String;
-    let figures: [(_, Figure); 5] = [
-        ("Calls/s", api::Calls::per_second),
-        ("Failed", api::Calls::failed_share),
-        ("Rejected", api::Calls::rejected_share),
-        ("Retries", api::Calls::retry_share),
-        ("Fallback", api::Calls::fallback_share),
-    ];
-    let cell = |(label, figure): (&'static str, Figure)| {
-        view! { <td class="figure" data-label=label>{move || calls.get().as_ref().map_or("–".into(), figure)}</td> }
+    let cell = |figure: CallFigure| {
+        let value = selector(calls, move |calls| figure.value(calls.as_ref()));
+        let explain = Callback::new(move |()| figure.explain(calls.get().as_ref()));
+        view! { <td class="figure" data-label=figure.title()>{explained(value, explain)}</td> }
     };
-    figures.map(cell).into_any()
+    CallFigure::ALL.map(cell).into_any()
+}
+
+/// Shows the key to [`call_figures`].
+pub fn call_figure_key() -> AnyView {
+    let breakers = ServiceFigure::Breakers;
+    let mut figures = vec![(breakers.title(), breakers.definition())];
+    figures.extend(CallFigure::ALL.map(|figure| (figure.title(), figure.definition())));
+    figure_key(figures)
 }
 
 fn overrides(page: ServiceContext, dependency: Derived<Dependency>) -> AnyView {
@@ -217,24 +242,32 @@ fn dependency(page: ServiceContext, row: Derived<Row>) -> AnyView {
     let live = LiveUpdates::from_context();
     let address = Address::from_context();
     let name = row.get().edge.dependency;
-    let note = selector(row, |Row { edge, governed, .. }| {
-        let reporter = edge.calls.map(|calls| calls.reported_by);
-        match (
-            reporter.filter(|reporter| *reporter != Reporter::Agent),
-            governed,
-        ) {
-            (Some(scraped), _) => Some(format!("From {}", scraped.title())),
-            (_, Some(dependency)) if !dependency.declared => {
-                Some("Undeclared: a 30 s timeout, and no retry".into())
+    let note = selector(
+        row,
+        |Row {
+             edge,
+             governed,
+             is_slice,
+         }| {
+            let reporter = edge.calls.map(|calls| calls.reported_by);
+            match (
+                reporter.filter(|reporter| *reporter != Reporter::Agent),
+                governed,
+            ) {
+                (Some(scraped), _) => Some(format!("From {}", scraped.title())),
+                (_, Some(route)) if route.shares_breaker => Some("Route, shared breaker".into()),
+                (_, Some(_)) if *is_slice => Some("Route".into()),
+                (_, None) if edge.dependency.ends_with(']') => Some("Partition".into()),
+                (_, Some(dependency)) if !dependency.declared => {
+                    Some("Not in the policy, so it has a 30 s timeout and no retry".into())
+                }
+                _ => None,
             }
-            _ => None,
-        }
-    });
-    // What a breaker has measured does not explain it while it is forced.
+        },
+    );
     let why = selector(row, |Row { edge, .. }| {
-        edge.since
-            .zip(edge.why.clone())
-            .filter(|_| edge.forced.is_none())
+        let (since, why) = edge.measured_cause()?;
+        Some((since, why.to_owned()))
     });
     let because = move |(since, why): (Time, String)| view! { <p class="note">{move || format!("Since {}: {why}.", local_time::second(since, live.now()))}</p> };
     let charts = {
@@ -253,7 +286,7 @@ fn dependency(page: ServiceContext, row: Derived<Row>) -> AnyView {
     };
     let governed = selector(row, |row| Vec::from_iter(row.governed.clone()));
     view! {
-        <tr>
+        <tr class:slice=row.get().is_slice>
             <th scope="row">
                 <a href=charts>{name}</a>
                 {move || note.get().map(|note| view! { <p class="note">{note}</p> })}
@@ -266,30 +299,57 @@ fn dependency(page: ServiceContext, row: Derived<Row>) -> AnyView {
     .into_any()
 }
 
+/// Returns the label of the button that sheds `priority` and the less important ones.
+fn shed_label(priority: &str) -> String {
+    match priority {
+        "p3" => "Refuse p3".into(),
+        "p0" => "Refuse all".into(),
+        _ => format!("Refuse {priority} to p3"),
+    }
+}
+
 fn inbound(page: ServiceContext) -> AnyView {
     let priorities = selector(page.service, |service| service.inbound.priorities.clone());
-    let facts = move || {
-        let all = priorities.read().last().and_then(|from_p0| from_p0.traffic);
-        all.map_or("Waiting for agents to report".into(), |traffic| {
-            traffic.describe_as("request", "were shed")
-        })
+    let priority = move |view: Derived<ControlView>| {
+        let name = view.get().control.name;
+        let requests = move || {
+            let inbound = &page.service.read().inbound;
+            let position = inbound
+                .priorities
+                .iter()
+                .position(|own| own.control == view.read().control);
+            match position.zip(inbound.requests_by_priority()) {
+                Some((position, (own, all))) if own[position] > 0 => {
+                    format!("{} of requests", share(own[position], all))
+                }
+                Some(_) => "no requests".into(),
+                None => "not reported yet".to_owned(),
+            }
+        };
+        view! {
+            <li>
+                <p><strong>{name.to_string()}</strong>" "<span class="dim">{requests}</span></p>
+                {button(page, OverrideKind::Shed, view, shed_label(&name))}
+            </li>
+        }
+        .into_any()
     };
-    let shed = move |handle: Derived<ControlView>| {
-        button(
-            page,
-            OverrideKind::Shed,
-            handle,
-            format!("Shed from {}", handle.get().control.name),
-        )
+    let refused = move || {
+        let all = priorities.read();
+        let from_p0 = all.last()?;
+        let traffic = from_p0.traffic.filter(|traffic| traffic.affected > 0)?;
+        let words = traffic.sentence(&from_p0.control, from_p0.position.state);
+        Some(view! { <p class="refused">{words}"."</p> })
     };
     view! {
         <section aria-label="Inbound requests">
-            <div class="heading"><h2>"Inbound requests"</h2></div>
+            <div class="heading">
+                <h2>"Inbound requests"</h2>
+                <p class="dim">"Each has a priority, from p3, the least important, to p0."</p>
+            </div>
             <div class="panel calls">
-                <div class="inbound">
-                    <p>{facts}</p>
-                    <span class="buttons">{rows(priorities, |priority| priority.control.name.to_string(), shed)}</span>
-                </div>
+                <ul class="inbound">{rows(priorities, |view| view.control.name.to_string(), priority)}</ul>
+                {refused}
                 {override_lines(page.service, &[ControlKind::Priority])}
             </div>
         </section>

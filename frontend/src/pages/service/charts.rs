@@ -1,9 +1,9 @@
-//! This panel shows a service's charts over one time range. The range and the chosen dependency are
-//! kept in the address.
+//! This panel shows a service's charts over one time range. The range, the zoom and the chosen
+//! dependency are kept in the address.
 
 use fusebox_api::{AuditEntry, History, Service, links};
 use fusebox_shared::{
-    Name, Time,
+    Name,
     text::{count, figure},
     time::humanize,
 };
@@ -16,20 +16,23 @@ use crate::{
         environment::EnvironmentContext,
         live::LiveUpdates,
         local_time,
-        watch::{Refresh, watch},
+        watch::{Refresh, Watched, watch},
     },
-    components::{Select, Timeline, ZoneSelect, chart, clock_ticks, loaded, rows, selector},
+    components::{
+        Select, Timeline, ZoneSelect, Zooming, chart, clock_ticks, loaded, rows, selector,
+    },
     derived::Derived,
     model::{
-        chart::{Axis, Plot, RANGES, call_plots, range_millis, request_plots},
+        chart::{
+            Axis, BreakerChart, Plot, RANGES, TimeRange, Zoom, call_plots, request_plots,
+            resolution,
+        },
         map::is_troubled,
-        url::Query,
     },
 };
 
-const DEFAULT_RANGE: &str = "15m";
 /// This value in the address selects all dependencies together.
-pub const ALL: &str = "*";
+const ALL: &str = "*";
 const MAX_CHANGES_LISTED: usize = 3;
 
 /// The charts are downloaded on demand, so they get their service from the page's context.
@@ -42,12 +45,7 @@ pub fn Charts() -> impl IntoView {
         &service.read_untracked().summary.name,
     );
     let address = Address::from_context();
-    let or = move |key, default: &str| {
-        Some(address.get(key))
-            .filter(|value| !value.is_empty())
-            .unwrap_or(default.into())
-    };
-    let range = Derived::new(move |_| or("range", DEFAULT_RANGE));
+    let range = selector(address.query, TimeRange::of);
     // The first dependency that is in trouble stays selected, so that the charts do not switch away
     // when it recovers.
     let worst = Derived::new(move |last: Option<&String>| {
@@ -60,59 +58,114 @@ pub fn Charts() -> impl IntoView {
                 .map_or(ALL.into(), |edge| edge.dependency.clone()),
         }
     });
-    let dependency = Derived::new(move |_| or("dependency", &worst.get()));
-    let history = watch::<History>(Refresh::AfterHistorySave, move || {
+    let dependency = Derived::new(move |_| match address.get("dependency") {
+        name if name.is_empty() => worst.get(),
+        name => name,
+    });
+    let fetched = watch::<History>(Refresh::AfterHistorySave, move || {
         let one = Some(dependency.get())
             .filter(|name| name != ALL)
             .unwrap_or_default();
-        let query = Query::default()
-            .with("last", &range.get())
-            .with("until", &address.get("until"));
-        query
-            .with("dependency", &one)
-            .at(&format!("{path}/history"))
+        let query = range.read().request().with("dependency", &one);
+        query.at(&format!("{path}/history"))
+    });
+    let is_loading = move || fetched.value.with(Option::is_none).to_string();
+    let history = kept_while_loading(fetched);
+    let has_earlier = Derived::new(move |_| {
+        let has_earlier =
+            |history: &History| history.first_data.is_some_and(|first| first < history.from);
+        history
+            .value
+            .with(|history| history.as_ref().is_none_or(has_earlier))
     });
     view! {
         <section class="history" aria-label="History">
-            <div class="heading"><h2>"History"</h2>{controls(address, range)}</div>
-            <div class="panel">{loaded(history, move |history| charts(history, service, dependency))}</div>
+            <div class="heading"><h2>"History"</h2>{controls(address, range, has_earlier)}</div>
+            <div class="panel" aria-busy=is_loading>{loaded(history, move |history| charts(history, service, dependency))}</div>
+            {zoom_bar(address, selector(range, |range| range.zoom))}
         </section>
     }
 }
 
-fn controls(address: Address, range: Derived<String>) -> AnyView {
+/// Keeps the last history until that of a new range has arrived. If the charts were removed in
+/// between, the page would jump, and the chart that was zoomed would lose the focus.
+fn kept_while_loading(fetched: Watched<History>) -> Watched<History> {
+    let value = RwSignal::new(None);
+    Effect::new(move |_| {
+        let latest = fetched.value.get();
+        if latest.is_some() || fetched.failure.with(Option::is_some) {
+            value.set(latest);
+        }
+    });
+    Watched { value, ..fetched }
+}
+
+fn change_range(address: Address, change: impl FnOnce(&mut TimeRange)) {
+    address.change(|query| {
+        let mut range = TimeRange::of(&query);
+        change(&mut range);
+        range.held_in(query)
+    });
+}
+
+fn controls(address: Address, range: Derived<TimeRange>, has_earlier: Derived<bool>) -> AnyView {
     let live = LiveUpdates::from_context();
     let chip = move |own: &'static str| {
-        let pressed = move || (range.get() == own).to_string();
-        view! { <button type="button" aria-pressed=pressed on:click=move |_| address.set("range", own)>{own}</button> }
+        let pressed = move || {
+            range
+                .with(|range| range.last == own && range.zoom.is_none())
+                .to_string()
+        };
+        let choose = move |_| {
+            change_range(address, |range| {
+                range.last = own.into();
+                range.zoom = None;
+            });
+        };
+        view! { <button type="button" aria-pressed=pressed on:click=choose>{own}</button> }
     };
-    let is_live = move || address.get("until").is_empty();
-    let shift = move |direction: i64| {
-        let now = live.now();
-        let length = range_millis(&range.get()).unwrap_or_default();
-        let until =
-            address.get("until").parse().unwrap_or(now).0 / 1000 * 1000 + direction * length / 2;
-        address.set(
-            "until",
-            &if until < now.0 - 10_000 {
-                Time(until).to_string()
-            } else {
-                String::new()
-            },
-        );
+    let is_live = move || range.read().is_live();
+    let shift = move |direction| change_range(address, |range| range.shift(direction, live.now()));
+    let follow = move |_| {
+        change_range(address, |range| {
+            range.until.clear();
+            range.zoom = None;
+        });
     };
     view! {
         <div class="ranges">
             <div class="chips" role="group" aria-label="Range">{RANGES.map(chip)}</div>
             <div class="chips" role="group" aria-label="End of the range">
-                <button type="button" on:click=move |_| shift(-1)>"Earlier"</button>
+                <button type="button" disabled=move || !has_earlier.get() on:click=move |_| shift(-1)>"Earlier"</button>
                 <button type="button" disabled=is_live on:click=move |_| shift(1)>"Later"</button>
-                <button type="button" aria-pressed=move || is_live().to_string() on:click=move |_| address.set("until", "")>"Now"</button>
+                <button type="button" aria-pressed=move || is_live().to_string() on:click=follow>"Now"</button>
             </div>
             <ZoneSelect />
         </div>
     }
     .into_any()
+}
+
+/// Shows the way back from a zoom. The bar stays at the bottom of the screen, so it is in sight
+/// whichever chart was zoomed, and it moves none of them when it appears.
+fn zoom_bar(address: Address, zoom: Derived<Option<Zoom>>) -> AnyView {
+    let live = LiveUpdates::from_context();
+    let bar = move |Zoom { from, until }| {
+        let words = move || {
+            let length = humanize(until.since(from));
+            format!(
+                "Zoomed in on {length} from {}.",
+                local_time::second(from, live.now())
+            )
+        };
+        view! {
+            <div class="zoomed">
+                <p>{words}</p>
+                <button type="button" class="primary" on:click=move |_| change_range(address, |range| range.zoom = None)>"Reset zoom"</button>
+            </div>
+        }
+    };
+    (move || zoom.get().map(bar)).into_any()
 }
 
 fn changes(changes: Derived<Vec<AuditEntry>>, own: Derived<Name>) -> AnyView {
@@ -134,7 +187,7 @@ fn changes(changes: Derived<Vec<AuditEntry>>, own: Derived<Name>) -> AnyView {
         let summary = format!(
             "{}{} {}",
             elsewhere.unwrap_or_default(),
-            entry.source.name,
+            entry.source.label(),
             entry.describe()
         );
         view! { <li><b>{index + 1}</b><time>{move || local_time::second(entry.at, live.now())}</time>{summary}</li> }
@@ -168,10 +221,28 @@ fn charts(
         ticks: clock_ticks,
         markers,
         pointed: RwSignal::new(None),
+        zooming: Some(Zooming {
+            anchor: RwSignal::new(None),
+            choose: Callback::new(move |zoom| change_range(address, |range| range.zoom = zoom)),
+        }),
     };
     let slos = selector(service, |service| service.slos.clone());
     let requests = Derived::new(move |_| request_plots(&history.read(), &slos.read()));
     let calls = Derived::new(move |_| call_plots(&history.read(), dependency.get() != ALL));
+    let scraped = selector(service, |service| {
+        Vec::from_iter(service.targets.iter().map(|target| target.instance.clone()))
+    });
+    let routes = selector(service, |service| {
+        Vec::from_iter(service.routes.iter().map(|route| route.name.to_string()))
+    });
+    let breaker_chart = Derived::new(move |_| {
+        BreakerChart::of(
+            &history.read(),
+            dependency.get() != ALL,
+            &scraped.read(),
+            &routes.read(),
+        )
+    });
     let grid = move |plots: Derived<Vec<Plot>>| {
         rows(
             plots,
@@ -183,7 +254,8 @@ fn charts(
         let axis = axis.get();
         let step = timeline.step();
         let reporting = match history.read().instances.get(step).copied().flatten() {
-            Some(instances) => format!("{} reporting", figure(instances)),
+            Some(1.0) => "1 instance reporting".into(),
+            Some(instances) => format!("{} instances reporting", figure(instances)),
             None => "no data".into(),
         };
         let from = axis.start_of(step);
@@ -193,10 +265,18 @@ fn charts(
             local_time::second(from, live.now())
         )
     };
+    let coverage = move || {
+        let history = history.read();
+        let first = history.first_data.filter(|first| *first >= history.from);
+        let begins = first.map(|first| {
+            let time = local_time::second(first, live.now());
+            format!("This service has no data before {time}. ")
+        });
+        begins.unwrap_or_default() + &resolution(&history)
+    };
     let choices = selector(service, |service| {
         let names = service
-            .calls
-            .iter()
+            .calls_and_slices()
             .map(|edge| (edge.dependency.clone(), edge.dependency.clone()));
         [(ALL.to_owned(), "all dependencies".to_owned())]
             .into_iter()
@@ -213,6 +293,10 @@ fn charts(
         }
     };
     view! {
+        <p class="key dim guide">
+            {coverage}" Drag across a chart to zoom in."
+            <span>" By keyboard, select with Shift and the arrow keys, and press Enter. Escape zooms out."</span>
+        </p>
         <div class="key">{changes(selector(history, |history| history.changes.clone()), selector(service, |service| service.summary.name.clone()))}<p class="dim readout">{readout}</p></div>
         <div class="charts">{grid(requests)}{none(requests, "No inbound requests were reported in this range.")}</div>
         <Show when=move || has_calls.get()>
@@ -223,7 +307,7 @@ fn charts(
             <div class="charts">
                 {grid(calls)}
                 {none(calls, "No calls were reported in this range.")}
-                {breakers(timeline, history, dependency)}
+                {breakers(timeline, breaker_chart)}
             </div>
         </Show>
     }

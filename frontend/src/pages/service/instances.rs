@@ -58,7 +58,7 @@ pub fn Instances(environment: Name, service: Derived<Service>) -> impl IntoView 
             };
             let fold = Fold {
                 is_quiet,
-                word: "current",
+                word: "up-to-date instances",
                 open,
                 toggle,
             };

@@ -10,6 +10,9 @@ use crate::{
 };
 
 const HEADINGS: &[&str] = &["Alert", "State", "Long window", "Short window"];
+const TERMS: &str = "An SLO allows a share of requests to be bad over its period. That share is its \
+    error budget, and burn is how fast it is spent: at 1× it lasts exactly the period. An alert \
+    fires while the burn is above its threshold in both a long and a short window.";
 
 #[component]
 pub fn Slos(service: Derived<Service>) -> impl IntoView {
@@ -17,7 +20,8 @@ pub fn Slos(service: Derived<Service>) -> impl IntoView {
     view! {
         <Show when=move || slos.with(|all| !all.is_empty()) fallback=|| empty("The policy has no SLO.")>
             <section aria-label="SLOs">
-                <div class="heading"><h2>"SLOs"</h2><p class="dim">"An alert fires when both of its windows burn above its threshold."</p></div>
+                <div class="heading"><h2>"SLOs"</h2></div>
+                <p class="dim slo-terms">{TERMS}</p>
                 <div class="slos">{rows(slos, |slo| slo.name.to_string(), slo)}</div>
             </section>
         </Show>
@@ -25,19 +29,18 @@ pub fn Slos(service: Derived<Service>) -> impl IntoView {
 }
 
 fn slo(slo: Derived<SloStatus>) -> AnyView {
-    let left = move || percent(100.0 * slo.read().budget_left.unwrap_or(0.0).clamp(0.0, 1.0));
-    let coverage = move || {
-        slo.read()
-            .period
-            .shortfall()
-            .map(|words| format!(" ({words})"))
+    // An empty bar would say that the budget is spent, so there is no bar while that is not known.
+    let bar = move || {
+        let left = slo.read().budget_left?;
+        let (is_spent, width) = (left <= 0.0, percent(100.0 * left.clamp(0.0, 1.0)));
+        Some(view! { <div class="budget" class:spent=is_spent><span style:width=width /></div> })
     };
     view! {
         <div class="panel slo">
             <div class="padded">
                 <h3>{slo.get().name.to_string()}" "<span class="dim">{move || slo.read().objective()}</span></h3>
-                <div class="budget" class:spent=move || slo.read().budget_left.is_some_and(|left| left <= 0.0)><span style:width=left /></div>
-                <p>{move || slo.read().budget()}<span class="dim">{coverage}</span></p>
+                {bar}
+                <p>{move || slo.read().budget()}"."</p>
             </div>
             {table(HEADINGS, selector(slo, |slo| slo.alerts.clone()), |alert| format!("{} {}", alert.long.seconds, alert.factor), None, pair)}
         </div>
@@ -67,7 +70,7 @@ fn pair(alert: Derived<Alert>) -> AnyView {
             let is_above = window.burn.is_some_and(|burn| burn > factor);
             view! {
                 <span class:alarm=is_above>{window.burn.map_or("–".into(), exact)}</span>
-                <span class="dim">{format!(" in {}", window.length())}</span>
+                <span class="dim">{format!(" over {}", window.length())}</span>
                 {coverage}
             }
         }

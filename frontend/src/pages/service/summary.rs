@@ -1,32 +1,15 @@
 //! The panel at the top of a service's page says why the service is in its state, and shows the
 //! last minute's figures.
 
-use fusebox_api::{Health, Service, ServiceState, TargetState};
-use fusebox_shared::text::{share, times};
+use fusebox_api::{Service, ServiceState, TargetState};
 use leptos::prelude::*;
 
 use crate::{
     browser::{live::LiveUpdates, local_time},
-    components::{Badge, rows, selector},
+    components::{Badge, explained, figure_key, selector},
     derived::Derived,
-    model::tone::StatusLabel,
+    model::{figures::ServiceFigure, tone::StatusLabel},
 };
-
-fn figures(health: &Health) -> Vec<(&'static str, String)> {
-    let burn = health.burn.as_ref().and_then(|burn| burn.last_minute);
-    let failed = health
-        .requests
-        .filter(|requests| requests.total > 0)
-        .map(|requests| share(requests.failed, requests.total));
-    vec![
-        ("Burn, last minute", burn.map_or("–".into(), times)),
-        ("Burn, 5 min / 1 h", health.burn_pair()),
-        ("Requests / s", health.per_second()),
-        ("Failed or shed", failed.unwrap_or("–".into())),
-        ("Retries", health.retry_share()),
-        ("Fallback", health.fallback_share()),
-    ]
-}
 
 /// `has_incident` says that a card above the panel already explains the service's state.
 #[component]
@@ -72,8 +55,10 @@ pub fn Summary(service: Derived<Service>, has_incident: Derived<bool>) -> impl I
             .chain(service.losses())
             .collect::<Vec<_>>()
     });
-    let figure = |figure: Derived<(&'static str, String)>| {
-        view! { <div><dt>{figure.get().0}</dt><dd>{move || figure.get().1}</dd></div> }.into_any()
+    let figure = |figure: ServiceFigure| {
+        let value = selector(service, move |service| figure.value(&service.summary));
+        let explain = Callback::new(move |()| figure.explain(&service.read().summary));
+        view! { <div><dt>{figure.title()}</dt><dd>{explained(value, explain)}</dd></div> }
     };
     view! {
         <div class="panel vitals leading">
@@ -81,7 +66,8 @@ pub fn Summary(service: Derived<Service>, has_incident: Derived<bool>) -> impl I
                 <p hidden=move || has_incident.get()>{move || condition.get().map(|state| view! { <Badge look=StatusLabel::from(state) />" " })}{why}</p>
                 {move || notes.get().into_iter().map(|note| view! { <p class="note">{note}</p> }).collect_view()}
             </div>
-            <dl>{rows(selector(health, figures), |figure| figure.0.into(), figure)}</dl>
+            <dl>{ServiceFigure::OF_SERVICE.map(figure)}</dl>
+            {figure_key(ServiceFigure::OF_SERVICE.map(|figure| (figure.title(), figure.definition())).into())}
         </div>
     }
 }

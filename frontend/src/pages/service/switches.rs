@@ -6,10 +6,13 @@ use leptos::prelude::*;
 
 use super::runbook;
 use crate::{
-    browser::{live::LiveUpdates, session::SessionContext},
-    components::{ActionButton, Badge, Dialogs, empty, rows, selector},
+    browser::live::LiveUpdates,
+    components::{ActionButton, Badge, empty, rows, selector},
     derived::Derived,
-    model::plan::{self, ControlTarget},
+    model::{
+        plan::{self, ControlTarget},
+        tone::StatusLabel,
+    },
     overrides::{self, OverrideLine, Pace},
 };
 
@@ -37,8 +40,6 @@ fn cards(environment: Name, service: Derived<Service>, switches: Derived<Vec<Swi
 }
 
 fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -> AnyView {
-    let dialogs = Dialogs::from_context();
-    let auth = SessionContext::from_context();
     let Switch { name, kind, .. } = switch.get();
     let target = ControlTarget {
         environment,
@@ -47,42 +48,9 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
         kind: kind.into(),
     };
     let target = StoredValue::new(target);
-    let agents = move || service.read().summary.agents.total;
-    let engage = move || {
-        let target = target.get_value();
-        let switch = switch.get();
-        let agents = agents();
-        dialogs.open(move || {
-            overrides::engage(
-                target.clone(),
-                switch.users_lose.clone(),
-                switch.warnings(),
-                agents,
-                "",
-            )
-        });
-    };
-    let release_all = move || {
-        let all: Vec<_> = switch
-            .get()
-            .overrides
-            .into_iter()
-            .map(|active| active.engaged)
-            .collect();
-        let target = target.get_value();
-        let agents = agents();
-        dialogs.open(move || {
-            overrides::release(target.clone(), all.clone(), &[], agents, Pace::AtOnce)
-        });
-    };
+    let release_all = overrides::release_switch(target, switch, Pace::AtOnce);
+    let try_again = overrides::release_switch(target, switch, Pace::InSteps);
     let overrides = selector(switch, |switch| switch.overrides.clone());
-    let refusal = Signal::derive(move || {
-        let owned = overrides
-            .read()
-            .iter()
-            .any(|active| auth.is(&active.engaged.source));
-        owned.then(|| "You already hold this switch. Change your override instead.".to_owned())
-    });
     let live = LiveUpdates::from_context();
     let last_use = selector(switch, |switch| switch.last_use.clone());
     let disputed = selector(service, move |service| {
@@ -94,7 +62,7 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
             difference.what == *target.read_value().name && difference.agents != difference.store
         })?;
         Some(format!(
-            "That is what the store holds. On the agents in conflict it is {}.",
+            "That is what the database holds. On the agents in conflict it is {}.",
             own.agents
         ))
     });
@@ -104,19 +72,18 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
         traffic: None,
         ..switch.clone()
     });
-    let about = name.to_string();
-    let (kind_name, class) = match kind {
-        SwitchKind::Kill => ("kill switch", "danger"),
-        SwitchKind::Brownout => ("brownout", ""),
+    let kind_name = match kind {
+        SwitchKind::Kill => "Kill switch ",
+        SwitchKind::Brownout => "Brownout ",
     };
     view! {
         <article class="switch" aria-label=name.to_string()>
-            <div class="subject"><h3>{name.to_string()}</h3><span class="dim">{kind_name}</span><Badge look=selector(switch, |switch| switch.position.into()) /></div>
+            <div class="subject"><h3><span class="dim">{kind_name}</span>{name.to_string()}</h3><Badge look=selector(switch, |switch| StatusLabel::from(switch)) /></div>
             <span class="buttons">
                 {move || several.get().then(|| view! {
                     <ActionButton label="Release all" about=format!("overrides on {}", target.read_value().name) needs=Role::Operator press=release_all />
                 })}
-                <ActionButton label=plan::verb(kind.into()) about needs=Role::Operator press=engage refusal class />
+                {overrides::engage_button(target.get_value(), switch, name.to_string())}
             </span>
             <div class="about">
                 {move || disputed.get().map(|words| view! { <p class="notice tone-failing">{words}</p> })}
@@ -125,7 +92,7 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
                 {move || last_use.get().map(|usage| overrides::relief(&usage))}
             </div>
             {rows(overrides, |active| active.engaged.id.clone(), |active| view! { <OverrideLine active /> }.into_any())}
-            {overrides::stepping(target, selector(switch, |switch| switch.stepping.clone()))}
+            {overrides::stepping(target, selector(switch, |switch| switch.stepping.clone()), try_again)}
         </article>
     }
     .into_any()

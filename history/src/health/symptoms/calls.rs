@@ -202,6 +202,7 @@ pub(super) fn find(
             step.bad() as f64 > step.ended as f64 * threshold
         })
     };
+    let was_bad = |start| Some(series.earlier_bad_share(start)? > threshold);
     // Errors make callers further up retry, which would look like a surge of demand.
     let demand = if attempts.suggests_load() {
         attempts.originals
@@ -218,7 +219,7 @@ pub(super) fn find(
         is_idle: series
             .last(SHORT_SPAN)
             .is_some_and(|(_, values)| values.get(Counter::Calls) == Some(0)),
-        episode: series.follow((span, demand), is_troubled, is_bad, earlier),
+        episode: series.follow((span, demand), is_troubled, is_bad, was_bad, earlier),
         last_suspected: before.and_then(|before| before.last_suspected),
         sped_up_at: before.and_then(|before| before.sped_up_at),
     };

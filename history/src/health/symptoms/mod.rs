@@ -15,8 +15,8 @@ use fusebox_shared::{Time, policy::Policy};
 pub use requests::{RequestSymptoms, Slowness};
 
 use crate::{
-    Key, MINUTE, MetricValues, STEP,
-    window::{RollingWindows, SPARK_STEP},
+    Key, MINUTE, MetricValues, STEP, floor,
+    window::{RollingWindows, SPARK_REACH, SPARK_STEP},
 };
 
 const SHORT_SPAN: i64 = 10_000;
@@ -47,8 +47,10 @@ pub struct Span {
 #[derive(Clone, Copy)]
 pub struct Episode {
     pub first_seen: Time,
-    /// True if it was already going on in the first figures, so that it may be older.
+    /// True if it was already going on in the first figures, or in the first after a gap.
     pub may_be_older: bool,
+    /// If it may be older, this is when the figures last showed no trouble.
+    pub last_calm: Option<Time>,
     pub last_seen: Time,
     pub is_active: bool,
     /// The most requests or calls in a second, over any 30 s of the 15 minutes before it.
@@ -92,12 +94,6 @@ impl Symptoms {
             }
         }
         Self { requests, calls }
-    }
-
-    /// Returns the episodes of the requests and of every dependency, active or not.
-    pub fn episodes(&self) -> impl Iterator<Item = &Episode> {
-        let of_requests = self.requests.iter().flat_map(|requests| &requests.episode);
-        of_requests.chain(self.calls.values().flat_map(|calls| &calls.episode))
     }
 }
 
@@ -179,13 +175,14 @@ impl Series<'_> {
     }
 
     /// Returns the episode as it stands after `span`, in which there were `demand` requests or calls.
-    /// `is_bad` says whether the step with a given start shows the trouble, and `before` is `None` if
-    /// these are the series' first figures.
+    /// `is_bad` says whether the step with a given start shows the trouble, and `was_bad` says the
+    /// same of a step of the sparkline. `before` is `None` if these are the series' first figures.
     fn follow(
         &self,
         (span, demand): (Span, u64),
         is_troubled: bool,
         is_bad: impl Fn(i64) -> bool,
+        was_bad: impl Fn(i64) -> Option<bool>,
         before: Option<Option<Episode>>,
     ) -> Option<Episode> {
         let earlier = before.flatten();
@@ -199,22 +196,32 @@ impl Series<'_> {
             });
         }
         let within = |pause| earlier.filter(|last| span.until.0 - last.last_seen.0 <= pause);
-        let (first_seen, may_be_older) = match within(MAX_PAUSE) {
-            Some(same) => (same.first_seen, same.may_be_older),
-            None => {
-                let mut steps = (span.from.0..span.until.0).step_by(STEP as usize);
-                let first = steps.find(|start| is_bad(*start));
-                (first.map_or(span.from, Time), before.is_none())
-            }
+        let first_bad_step = || {
+            let mut steps = (span.from.0..span.until.0).step_by(STEP as usize);
+            steps.find(|start| is_bad(*start)).map(Time)
         };
+        let (mut first_seen, mut may_be_older) = match within(MAX_PAUSE) {
+            Some(same) => (same.first_seen, same.may_be_older),
+            None => (first_bad_step().unwrap_or(span.from), before.is_none()),
+        };
+        // After a restart, the stored history shows when the trouble began. That holds only for
+        // trouble that is strong enough to show in a single step.
+        let mut last_calm = within(MAX_PAUSE).and_then(|same| same.last_calm);
+        if may_be_older && first_bad_step().is_some() {
+            let (seen, calm) = self.trace_back(first_seen, was_bad);
+            first_seen = seen;
+            last_calm = calm.or(last_calm);
+            may_be_older = last_calm.is_none_or(|calm| first_seen.0 - calm.0 > SPARK_STEP);
+        }
         // The peak must not include a surge that the last episode has already seen.
         let peak_rate_before = match within(MINUTE) {
-            Some(last) => last.peak_rate_before,
-            None => self.peak_rate_before(first_seen.0),
+            Some(last) if !last.may_be_older => last.peak_rate_before,
+            _ => self.peak_rate_before(first_seen.0),
         };
         Some(Episode {
             first_seen,
             may_be_older,
+            last_calm,
             last_seen: span.until,
             is_active: true,
             peak_rate_before,
@@ -222,6 +229,31 @@ impl Series<'_> {
                 .and_then(|peak| Surge::find(span, demand, peak))
                 .or(last_surge),
         })
+    }
+
+    /// Follows trouble back through the sparkline. Returns the earliest time by which it was seen,
+    /// and the end of the last step before that which was free of it.
+    fn trace_back(
+        &self,
+        mut seen: Time,
+        was_bad: impl Fn(i64) -> Option<bool>,
+    ) -> (Time, Option<Time>) {
+        let mut end = floor(seen.0, SPARK_STEP);
+        while end > self.windows.watermark - SPARK_REACH {
+            match was_bad(end - SPARK_STEP) {
+                Some(true) => seen = Time(end),
+                Some(false) => return (seen, Some(Time(end))),
+                None => {}
+            }
+            end -= SPARK_STEP;
+        }
+        (seen, None)
+    }
+
+    /// Returns the share of bad requests or calls in the sparkline's step that begins at `start`.
+    fn earlier_bad_share(&self, start: i64) -> Option<f64> {
+        let (good, bad) = self.windows.spark_step(&self.key, start)?;
+        Some(bad as f64 / (good as f64 + bad as f64))
     }
 
     /// The last seconds before `time` are left out, since a surge comes a little before its harm.

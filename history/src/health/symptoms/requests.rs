@@ -32,8 +32,8 @@ pub struct RequestSymptoms {
     pub is_too_degraded: bool,
     /// True if no SLO is burning faster than its budget allows.
     pub is_within_budget: bool,
-    /// True if no request came in the last 10 s.
-    pub is_idle: bool,
+    /// True if too few requests came in the last 10 s to judge by.
+    pub is_quiet: bool,
     pub episode: Option<Episode>,
     /// When the trouble was last strong enough to show without the help of a firing alert.
     last_acute: Option<Time>,
@@ -77,7 +77,7 @@ impl RequestSymptoms {
             slowness: None,
             is_too_degraded: false,
             is_within_budget: true,
-            is_idle: false,
+            is_quiet: false,
             episode: None,
             last_acute: None,
         };
@@ -161,16 +161,25 @@ pub(super) fn find(
                 slo::burn(objective.slo, good, bad) > Some(objective.max_burn)
             })
     };
+    let was_bad = |start: i64| {
+        let burned = acute.iter().any(|objective| {
+            let key = (Subject::Slo(objective.name.into()), reporter);
+            let (good, bad) = windows.spark_step(&key, start).unwrap_or_default();
+            slo::burn(objective.slo, good, bad) > Some(objective.max_burn)
+        });
+        Some(series.earlier_bad_share(start)? > FAILING_SHARE || burned)
+    };
     found.episode = series.follow(
         (found.span, found.total),
         found.is_troubled(),
         is_bad,
+        was_bad,
         earlier,
     );
     found.last_acute = last_acute;
-    found.is_idle = series
+    found.is_quiet = series
         .last(SHORT_SPAN)
-        .is_some_and(|(_, values)| served(&values) == 0);
+        .is_some_and(|(_, values)| served(&values) < MIN_SAMPLE_SIZE);
     Some(found)
 }
 

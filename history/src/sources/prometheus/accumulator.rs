@@ -12,7 +12,10 @@ use fusebox_shared::{
 };
 
 use super::{Observed, ObservedBreaker, ObservedDependency, ObservedInbound, Source};
-use crate::{Breaker, Column, CumulativeSample, Instance, Key, MAX_SERIES, MetricValues, Subject};
+use crate::{
+    Breaker, Column, CumulativeSample, Instance, Key, MAX_SERIES, MetricValues, Subject,
+    breaker_timeline::UNKNOWN_REASON,
+};
 
 pub struct Accumulator {
     /// The sample that was returned last.
@@ -262,18 +265,9 @@ fn breaker(
     let (state, why) = match seen {
         ObservedBreaker::Disabled | ObservedBreaker::MetricsOnly => return None,
         ObservedBreaker::ForcedOpen => (BreakerState::Open, "it was forced open in the service"),
-        ObservedBreaker::Open => (
-            BreakerState::Open,
-            "a scrape found it so, and gives no reason",
-        ),
-        ObservedBreaker::HalfOpen => (
-            BreakerState::HalfOpen,
-            "a scrape found it so, and gives no reason",
-        ),
-        ObservedBreaker::Closed => (
-            BreakerState::Closed,
-            "a scrape found it so, and gives no reason",
-        ),
+        ObservedBreaker::Open => (BreakerState::Open, UNKNOWN_REASON),
+        ObservedBreaker::HalfOpen => (BreakerState::HalfOpen, UNKNOWN_REASON),
+        ObservedBreaker::Closed => (BreakerState::Closed, UNKNOWN_REASON),
     };
     let last = before.and_then(|before| before.transitions.last());
     let transition = match last {

@@ -1,9 +1,9 @@
 //! Turns a token or a session into the caller that it stands for.
 
-use fusebox_api::{Role, Source, SourceKind, StoredRole, User};
+use fusebox_api::{ADMIN_TOKEN, Role, Source, SourceKind, StoredRole, User};
 use fusebox_domain::{
     Error, ErrorKind, Result,
-    access::{Directory, people::ADMIN_TOKEN, permissions::Principal, user_source},
+    access::{Directory, permissions::Principal, user_source},
     secret,
 };
 use fusebox_host::clock::now;

@@ -20,6 +20,8 @@ pub enum Feature {
     AccessReview,
     CursorPages,
     EnvironmentTokens,
+    /// The history of routes and partitions is in series that the last release cannot decode.
+    Routes,
 }
 
 impl Feature {
@@ -29,6 +31,10 @@ impl Feature {
         match self {
             Self::AccessReview => (2, "Recording a review of access"),
             Self::EnvironmentTokens => (2, "Limiting a token of this role to one environment"),
+            Self::Routes => (
+                2,
+                "A policy with routes, partitions, streams, inbound idempotency or a dependency's switch",
+            ),
             Self::CursorPages => (2, "Storing a large fleet's totals in several rows"),
         }
     }

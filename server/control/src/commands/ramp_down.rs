@@ -31,7 +31,6 @@ use crate::{
     writer::{Change, WriteRequest, Writer},
 };
 
-const STEP_PERCENTAGES: [u8; 4] = [75, 50, 25, 0];
 const STEP_DURATIONS: RangeInclusive<Duration> =
     Duration::from_secs(15)..=Duration::from_secs(1800);
 
@@ -184,15 +183,15 @@ pub async fn go_back(
     };
 
     let active = current.overrides_on(control).next();
+    let why = format!("While it was {}, {cause}.", stepping.step());
     // The last step has released the override. It must not come back once its time is up.
     if active.is_none() && release_time(last_good).is_some_and(|time| time <= change.now) {
-        let reason = format!("At 0%, {cause}. The override's time is up, so it stays released.")
+        let reason = format!("{why} The override's time is up, so it stays released.")
             .parse()
             .ok();
         return end(change, service, control, Action::StopSteps, reason.as_ref()).await;
     }
 
-    let why = format!("At {}%, {cause}.", stepping.percent);
     let reason = why.parse().ok();
     let stepping = Stepping {
         gone_back: true,
@@ -288,7 +287,7 @@ async fn save_progress(
 }
 
 fn next_percentage(percent: u8) -> Option<u8> {
-    STEP_PERCENTAGES.into_iter().find(|step| *step < percent)
+    Stepping::steps_below(percent).next()
 }
 
 /// Returns the time when expiry will release the override, unless it is to be held.
@@ -299,9 +298,8 @@ fn release_time(active: &Override) -> Option<Time> {
 /// Returns a warning if the override will expire before the step that releases it.
 fn early_expiry_warning(active: &Override, step_duration: Duration, now: Time) -> Option<String> {
     let time_left = release_time(active)?.since(now);
-    let steps = STEP_PERCENTAGES
-        .into_iter()
-        .filter(|step| (1..active.percent.get()).contains(step))
+    let steps = Stepping::steps_below(active.percent.get())
+        .filter(|step| *step > 0)
         .count();
     if time_left >= step_duration * steps as u32 {
         return None;

@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use fusebox_api::{Incident, Notice, incident_of};
+use fusebox_api::{Incident, Notice, incident_of, links};
 use fusebox_domain::{
     Result,
     audit::system_source,
@@ -73,10 +73,13 @@ impl Job for BurnAlerts {
                 .await;
             for period in changed.unwrap_or_default() {
                 let environment = &service.id.environment;
-                let incidents = incidents
-                    .entry(environment.clone())
-                    .or_insert_with(|| diagnose(&writer.registry, environment));
-                let incident = incident_of(incidents, &service.id.name);
+                let mut incident = None;
+                if period.until.is_none() {
+                    let incidents = incidents
+                        .entry(environment.clone())
+                        .or_insert_with(|| diagnose(&writer.registry, environment));
+                    incident = incident_of(incidents, &service.id.name);
+                }
                 let mut change = writer.begin(system_source()).await?;
                 fusebox_store::alert_periods::save(change.db(), &period).await?;
                 change.notify(notice_of(&period, incident, change.now));
@@ -105,10 +108,20 @@ fn notice_of(period: &AlertPeriod, incident: Option<&Incident>, now: Time) -> No
         );
         about(service, "burn.end", now, &text)
     } else {
-        let mut text = format!("SLO {slo} burns at {why}, and its {alert} fires.");
-        if let Some(incident) = incident.filter(|incident| incident.is_active()) {
-            text = format!("{} {text}", incident.headline);
+        let text = format!(
+            "The {alert} of SLO {slo} fires: its error budget burns at {why}, where 1× is sustainable."
+        );
+        match incident.filter(|incident| incident.is_active()) {
+            Some(incident) => Notice {
+                link: links::incident(&service.environment, &service.name, &incident.id),
+                ..about(
+                    service,
+                    "burn.start",
+                    now,
+                    &format!("{} {text}", incident.headline),
+                )
+            },
+            None => about(service, "burn.start", now, &text),
         }
-        about(service, "burn.start", now, &text)
     }
 }

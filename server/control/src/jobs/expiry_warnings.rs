@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use fusebox_api::{AtExpiry, Notice, Override, SourceKind, links};
+use fusebox_api::{AtExpiry, Notice, Override, SourceKind, links, override_wording};
 use fusebox_domain::{
     Result,
     audit::system_source,
@@ -46,18 +46,19 @@ impl Job for ExpiryWarnings {
         let mut expiring = Vec::new();
         for service in self.writer.registry.all() {
             let current = service.current();
-            expiring.extend(
-                current
-                    .overrides
-                    .iter()
-                    .filter(|active| expires_soon(active, now()))
-                    .cloned(),
-            );
+            for active in &current.overrides {
+                if expires_soon(active, now()) {
+                    expiring.push((active.clone(), current.clone()));
+                }
+            }
         }
-        let keys: HashSet<_> = expiring.iter().map(warning_key).collect();
+        let keys: HashSet<_> = expiring
+            .iter()
+            .map(|(active, _)| warning_key(active))
+            .collect();
         self.sent.retain(|key| keys.contains(key));
 
-        for active in &expiring {
+        for (active, current) in &expiring {
             let key = warning_key(active);
             if self.sent.contains(&key) {
                 continue;
@@ -65,7 +66,7 @@ impl Job for ExpiryWarnings {
             let mut change = self.writer.begin(system_source()).await?;
             let now = change.now;
             if store::dedup_keys::claim(change.db(), &key, now).await? {
-                change.notify(warning(active, now));
+                change.notify(warning(active, &current.overrides, now));
             }
             change.commit(()).await?;
             self.sent.insert(key);
@@ -90,19 +91,20 @@ fn warning_key(active: &Override) -> String {
     format!("expiring {id} {}", active.until.0)
 }
 
-fn warning(active: &Override, now: Time) -> Notice {
-    let outcome = match active.at_expiry {
-        AtExpiry::Hold => "held as overdue",
-        AtExpiry::Release if active.kind.is_permissive() => "released",
-        AtExpiry::Release => "released, unless its service pages for another cause",
-    };
-    let expires = format!(
-        "expires in {}, and will then be {outcome}.",
-        humanize(active.until.since(now))
-    );
+/// `all` holds every override of the service.
+fn warning(active: &Override, all: &[Override], now: Time) -> Notice {
+    let when = format!("in {}", humanize(active.until.since(now)));
     let environment = &active.environment;
     let warning = if active.source.kind == SourceKind::Bulk {
-        let text = format!("the change by {} {expires}", active.source.name);
+        let outcome = match active.at_expiry {
+            AtExpiry::Hold => "Its brownouts then stay until someone releases them.",
+            AtExpiry::Release => {
+                "Its brownouts are then released, except in a service that has a paging alert with \
+                 another cause."
+            }
+        };
+        let owner = &active.source.name;
+        let text = format!("The change by {owner} expires {when}. {outcome}");
         let link = links::bulk(environment, &active.source.id);
         Notice {
             link,
@@ -113,7 +115,7 @@ fn warning(active: &Override, now: Time) -> Notice {
             environment: environment.clone(),
             name: active.service.clone(),
         };
-        let text = format!("{} at {} {expires}", active.control(), active.position());
+        let text = override_wording::expiry(active, all, &when);
         about(&service, NOTICE_KIND, now, &text)
     };
     Notice {

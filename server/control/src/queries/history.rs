@@ -2,15 +2,19 @@
 
 use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Duration};
 
-use fusebox_api::{AuditEntry, Figure, History};
-use fusebox_domain::{Error, Result, ids::ServiceId};
+use fusebox_api::{AuditEntry, Figure, ForcedSpan, History};
+use fusebox_domain::{Error, Result, ids::ServiceId, overrides::forced_spans::forced_spans};
 use fusebox_host::clock::now;
-use fusebox_shared::{Time, quantity};
+use fusebox_shared::{Time, quantity, slice};
 use fusebox_store as store;
 use fusebox_store::{Store, history};
 use fusebox_telemetry::{
-    ALWAYS, BreakerInterval, DAY, MINUTE, Part, STEP, SeriesSet, Subject, breaker_timeline::lanes,
-    charts::Axis, floor, row::Row,
+    ALWAYS, BreakerInterval, DAY, MINUTE, Part, STEP, SeriesSet, Subject,
+    breaker_timeline::lanes,
+    charts::Axis,
+    floor,
+    peaks::{PeakSet, Scope},
+    row::Row,
 };
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
@@ -33,13 +37,18 @@ pub struct HistoryQuery {
     pub last: Option<String>,
     /// The end of the range. The default is now.
     pub until: Option<Time>,
-    /// The dependency whose calls and breakers are wanted, or an empty string for all of them.
+    /// The dependency or slice whose calls and breakers are wanted, or an empty string for all of them.
     pub dependency: String,
+    /// Whether to leave out the time before the service's first data.
+    pub fit: bool,
 }
 
 struct StoredHistory {
+    axis: Axis,
+    first_data: Option<i64>,
     own: Vec<Row>,
     calls: Vec<Row>,
+    peaks: Vec<Row>,
     spans: Vec<BreakerInterval>,
     spans_left_out: bool,
 }
@@ -53,6 +62,7 @@ pub async fn get(
         last,
         until,
         dependency,
+        fit,
     }: HistoryQuery,
 ) -> Result<History> {
     let length = parse_length(last.as_deref().unwrap_or("15m"))?;
@@ -67,12 +77,12 @@ pub async fn get(
         .saved_until()
         .map_or(floor(now().0, STEP), |saved| saved.0);
     let end = until.map_or(saved_until, |until| until.0.clamp(0, saved_until));
-    let axis = Axis::covering(length, end, now().0);
+    let asked = Axis::covering(length, end, now().0);
     let permit = timeout(PERMIT_TIMEOUT, CHART_PERMITS.acquire())
         .await
         .map_err(|_| Error::unavailable("busy", "Too many charts are being drawn. Try again."))?;
 
-    let stored = read(telemetry, &service.id, axis, &dependency)
+    let stored = read(telemetry, &service.id, asked, fit, &dependency)
         .await
         .map_err(|error| {
             tracing::error!(%error, "history cannot be read");
@@ -82,22 +92,13 @@ pub async fn get(
             )
         })?;
     // A change is shown at once, although its step has no figures yet.
-    let changes_until = if until.is_some() {
-        axis.until
-    } else {
-        i64::MAX
-    };
-    let changes = read_changes(
-        registry,
-        store,
-        &service,
-        &dependency,
-        axis.from..changes_until,
-    )
-    .await?;
+    let axis = stored.axis;
+    let shown = axis.from..until.map_or(i64::MAX, |_| axis.until);
+    let changes = read_changes(registry, store, &service, &dependency, shown.clone()).await?;
+    let forced = read_forced_breakers(store, &service, &dependency, shown).await?;
     let building = spawn_blocking(move || {
         let _permit = permit;
-        build(&service, stored, axis, &dependency, saved_until, changes)
+        build(&service, stored, &dependency, saved_until, changes, forced)
     });
     building.await.map_err(Error::internal)
 }
@@ -121,10 +122,16 @@ fn selects(selection: &str, name: &str) -> bool {
 async fn read(
     telemetry: &Telemetry,
     id: &ServiceId,
-    axis: Axis,
+    asked: Axis,
+    fit: bool,
     dependency: &str,
 ) -> store::Result<StoredHistory> {
     let db = &mut *telemetry.history.snapshot().await?;
+    let first_data = history::first_data(db, id).await?;
+    let axis = match first_data {
+        Some(first_data) if fit => asked.fitted(first_data, now().0),
+        _ => asked,
+    };
     let mut spans = history::spans(db, id, dependency, axis.range(), MAX_SPANS).await?;
     let spans_left_out = spans.len() as i64 == MAX_SPANS;
     for span in history::cursors(db, id).await?.open_intervals() {
@@ -134,9 +141,12 @@ async fn read(
         }
     }
     Ok(StoredHistory {
+        axis,
+        first_data,
         // These rows go up to now, to find the error budget that was spent after the range.
         own: history::rows(db, id, Part::Own, axis.from..i64::MAX).await?,
         calls: history::rows(db, id, Part::Dependencies, axis.range()).await?,
+        peaks: history::rows(db, id, Part::Peaks, axis.range()).await?,
         spans,
         spans_left_out,
     })
@@ -151,7 +161,7 @@ async fn read_changes(
     dependency: &str,
     range: Range<i64>,
 ) -> Result<Vec<AuditEntry>> {
-    let edges = service.view(|view| view.edges());
+    let edges = service.view(|view| [view.edges(), view.slices()].concat());
     let mut services: BTreeSet<ServiceId> = edges
         .iter()
         .filter(|edge| selects(dependency, &edge.dependency))
@@ -170,38 +180,80 @@ async fn read_changes(
     Ok(changes.split_off(changes.len().saturating_sub(MAX_CHANGES)))
 }
 
+async fn read_forced_breakers(
+    store: &Store,
+    service: &ServiceHandle,
+    dependency: &str,
+    range: Range<i64>,
+) -> Result<Vec<ForcedSpan>> {
+    let current = service.current();
+    // An entry from before the range may tell when a span within it began.
+    let since = Time(range.start - history::BREAKER_INTERVAL_RETENTION);
+    let db = &mut *store.reader().await?;
+    let mut entries = store::audit::of_forced_breakers(db, &service.id, since, MAX_CHANGES).await?;
+    entries.reverse();
+    let mut spans = forced_spans(&entries, &current.overrides);
+    // An override on a dependency or a route also forces the breakers of its slices.
+    let owner = current
+        .stable_policy()
+        .map_or(dependency, |policy| policy.dependency_of(dependency));
+    spans.retain(|span| {
+        (selects(slice::without_partition(dependency), &span.dependency)
+            || span.dependency == owner)
+            && span.from.0 < range.end
+            && span.until.is_none_or(|until| until.0 > range.start)
+    });
+    Ok(spans)
+}
+
+/// Sums the service's own series and the `selected` calls into the steps of the axis, and finds
+/// the peaks of those steps.
+fn steps_and_peaks(stored: &StoredHistory, selected: Scope<'_>) -> (SeriesSet, PeakSet) {
+    let axis = stored.axis;
+    let is_wanted = |subject: &Subject| subject.called().is_none() || selected.includes(subject);
+    let mut steps = SeriesSet::new(axis.width);
+    let mut finest = SeriesSet::new(STEP);
+    for row in stored.own.iter().chain(&stored.calls) {
+        if row.width() == STEP {
+            row.add_to(&mut finest, is_wanted, axis.range());
+        } else {
+            row.add_to(&mut steps, is_wanted, axis.range());
+        }
+    }
+    steps.absorb(&finest, ALWAYS);
+
+    // Peaks are stored only for steps that have been rolled up.
+    let mut peaks = PeakSet::new(axis.width);
+    peaks.add_steps(&finest);
+    for row in &stored.peaks {
+        row.add_peaks_to(&mut peaks, axis.range());
+    }
+    (steps, peaks)
+}
+
 fn build(
     service: &ServiceHandle,
-    StoredHistory {
-        own,
-        calls,
-        spans,
-        spans_left_out,
-    }: StoredHistory,
-    axis: Axis,
+    stored: StoredHistory,
     dependency: &str,
     saved_until: i64,
     changes: Vec<AuditEntry>,
+    forced_breakers: Vec<ForcedSpan>,
 ) -> History {
-    let is_selected = |subject: &Subject| {
-        subject
-            .dependency()
-            .is_some_and(|name| selects(dependency, name))
+    let axis = stored.axis;
+    let selected = match dependency {
+        "" => Scope::AllDependencies,
+        name => Scope::Dependency(name),
     };
-    let mut in_range = SeriesSet::new(axis.width);
+    let (in_range, peaks) = steps_and_peaks(&stored, selected);
     let mut after_range = SeriesSet::new(DAY);
-    for row in &own {
-        row.add_to(&mut in_range, |_| true, axis.range());
-        if axis.until < saved_until {
+    if axis.until < saved_until {
+        for row in &stored.own {
             row.add_to(
                 &mut after_range,
                 |subject| matches!(subject, Subject::Slo(_)),
                 axis.until..saved_until,
             );
         }
-    }
-    for row in &calls {
-        row.add_to(&mut in_range, is_selected, axis.range());
     }
 
     let current = service.current();
@@ -218,25 +270,34 @@ fn build(
             .map(|(.., values)| values.or_zero(Figure::Bad))
             .fold(0, u64::saturating_add);
         let status = assessment.slos.iter().find(|status| status.name == *name);
-        slos.push(axis.slo(&in_range, (name, slo), status, spent_since, saved_until));
+        slos.push(axis.slo(
+            &in_range,
+            &peaks,
+            (name, slo),
+            status,
+            spent_since,
+            saved_until,
+        ));
     }
     let declared = current
         .stable_policy()
-        .and_then(|policy| policy.dependencies.get(dependency));
-    let (breakers, breakers_left_out) = lanes(spans);
+        .and_then(|policy| policy.call_settings(dependency));
+    let (breakers, breakers_left_out) = lanes(stored.spans);
     History {
         from: Time(axis.from),
         until: Time(axis.until),
         step_ms: axis.width.unsigned_abs(),
         steps: axis.steps() as u32,
+        first_data: stored.first_data.map(Time),
         instances: axis.instances(&in_range),
-        requests: axis.chart(&in_range, |subject| *subject == Subject::Requests),
-        calls: axis.chart(&in_range, is_selected),
+        requests: axis.chart(&in_range, &peaks, Scope::Requests),
+        calls: axis.chart(&in_range, &peaks, selected),
         timeout_ms: declared.map(|dependency| dependency.timeout.as_secs_f64() * 1000.0),
         slos,
         breakers,
         breakers_left_out,
-        spans_left_out,
+        spans_left_out: stored.spans_left_out,
+        forced_breakers,
         changes,
     }
 }

@@ -8,10 +8,13 @@ use crate::{paging::Paging, registry::Registry};
 
 /// Returns every incident in an environment, worst first.
 pub fn diagnose(registry: &Registry, environment: &str) -> Vec<Incident> {
-    let services = registry.services(environment);
-    let listed = services.iter().filter(|service| service.is_listed());
-    let facts: Vec<_> = listed.map(|service| service.facts()).collect();
-    diagnosis::diagnose(&facts, now())
+    let mut services = registry.services(environment);
+    services.retain(|service| service.is_listed());
+    diagnosis::diagnose(
+        &services,
+        |service, switches| service.facts(switches),
+        now(),
+    )
 }
 
 /// Lists an environment's incidents, worst first.

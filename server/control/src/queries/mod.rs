@@ -17,4 +17,5 @@ pub mod rollouts;
 pub mod services;
 pub mod targets;
 pub mod tokens;
+pub mod troubles;
 pub mod users;

@@ -60,7 +60,10 @@ pub fn find_control(service: &ServiceHandle, lever: ControlKind, target: &str) -
     service.view(|view| {
         let (noun, names) = match lever {
             ControlKind::Switch => ("switch", view.switch_names()),
-            ControlKind::Breaker | ControlKind::Retries => ("dependency", view.dependency_names()),
+            ControlKind::Breaker | ControlKind::Retries => (
+                "dependency",
+                &view.dependency_names() | &view.current.route_names(),
+            ),
             ControlKind::Priority => ("priority", priorities.iter().collect()),
         };
         match names.iter().find(|name| name.as_str() == target) {

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use fusebox_api::{CurrentPolicy, Diff, Effective, Page, PolicyText, Version, VersionSummary};
+use fusebox_authoring::text_diff;
 use fusebox_domain::{Error, Result, model::service_revision::PolicyVersion, views::View};
 use fusebox_shared::{
     Name,
     policy::{self, settings::Setting},
 };
 use fusebox_store::{self as store, Connection, Store};
+use tokio::task::block_in_place;
 
 use crate::{
     paging::Paging,
@@ -100,6 +102,7 @@ pub async fn diff(store: &Store, service: &ServiceHandle, from: u64, to: u64) ->
         from,
         to,
         changes: policy::diff(Some(&before.written.policy), &after.written.policy),
+        text_diff: block_in_place(|| text_diff::unified(&before.written.text, &after.written.text)),
     })
 }
 

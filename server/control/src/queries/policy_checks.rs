@@ -13,10 +13,8 @@ use tokio::task::block_in_place;
 
 use crate::registry::{Registry, ServiceHandle};
 
-/// Lints the `changed` policies with those of the services that they are connected to.
-///
-/// Returns the findings, or fails if any of them blocks the change. The error's text begins with
-/// `consequence`. `cancelled` names the services whose rollouts the same change ends.
+/// Returns the [`findings`], or fails if any of them blocks the change. The error's text begins
+/// with `consequence`.
 pub fn lint(
     registry: &Registry,
     environment: &Name,
@@ -25,8 +23,30 @@ pub fn lint(
     observed: &Observations,
     consequence: &str,
 ) -> Result<Vec<Finding>> {
+    let mut findings = findings(registry, environment, changed, cancelled, observed);
+    if !findings.iter().any(Finding::blocks) {
+        return Ok(findings);
+    }
+    findings.retain(Finding::blocks);
+    let errors = count(findings.len() as u64, "new error");
+    let detail =
+        format!("{consequence}, because lint finds {errors}. Fix each, or waive it with a reason.");
+    let mut error = Error::new(ErrorKind::Invalid, "lint_errors", detail);
+    error.findings = findings;
+    Err(error)
+}
+
+/// Lints the `changed` policies with those of the services that they are connected to. `cancelled`
+/// names the services whose rollouts the same change ends.
+pub fn findings(
+    registry: &Registry,
+    environment: &Name,
+    changed: &[&Policy],
+    cancelled: &[Name],
+    observed: &Observations,
+) -> Vec<Finding> {
     if changed.is_empty() {
-        return Ok(Vec::new());
+        return Vec::new();
     }
     let services: Vec<_> = registry
         .services(environment)
@@ -52,32 +72,40 @@ pub fn lint(
     // A cancelled candidate will never run beside the changed policies.
     candidates.retain(|policy| !cancelled.contains(&policy.service));
 
-    let mut findings = review_either_way(&stable, &candidates, changed, observed);
-    if !findings.iter().any(Finding::blocks) {
-        return Ok(findings);
-    }
-    findings.retain(Finding::blocks);
-    let errors = count(findings.len() as u64, "new error");
-    let detail = format!(
-        "{consequence}, because lint finds {errors}. Mend each, or waive it with a reason."
-    );
-    let mut error = Error::new(ErrorKind::Invalid, "lint_errors", detail);
-    error.findings = findings;
-    Err(error)
+    review_either_way(&stable, &candidates, changed, observed)
 }
 
-/// Fails if `policy` drops a switch that is engaged, or changes its kind.
+/// Whether agents enforce `switch` by themselves under the stable version, and would not under
+/// `policy`.
+pub fn stops_enforcing(current: &ServiceRevision, policy: &Policy, switch: &Name) -> bool {
+    let enforces = |policy: &Policy| policy.enforced_switches().contains(switch);
+    current.stable_policy().is_some_and(enforces) && !enforces(policy)
+}
+
+/// Fails if `policy` drops a switch or a route that has an override, changes such a switch's kind,
+/// or stops enforcing it.
 pub fn keeps_engaged_switches(current: &ServiceRevision, policy: &Policy) -> Result<()> {
     for engaged in &current.overrides {
-        if engaged.kind.control_kind() != ControlKind::Switch {
-            continue;
-        }
-        let is_declared = current
-            .stable_policy()
-            .is_some_and(|stable| stable.switches.contains_key(&engaged.target));
-        let harm = match policy.switches.get(&engaged.target) {
-            None if is_declared => "drops",
-            Some(switch) if engaged.kind != switch.kind.into() => "changes the kind of",
+        let target = &engaged.target;
+        let stable = current.stable_policy();
+        let harm = match (engaged.kind.control_kind(), policy.switches.get(target)) {
+            (ControlKind::Switch, None)
+                if stable.is_some_and(|stable| stable.switches.contains_key(target)) =>
+            {
+                "drops"
+            }
+            (ControlKind::Switch, Some(switch)) if engaged.kind != switch.kind.into() => {
+                "changes the kind of"
+            }
+            (ControlKind::Switch, _) if stops_enforcing(current, policy, target) => {
+                "has no route or dependency left that obeys"
+            }
+            (ControlKind::Breaker | ControlKind::Retries, _)
+                if stable.is_some_and(|stable| stable.route(target).is_some())
+                    && policy.route(target).is_none() =>
+            {
+                "drops the route"
+            }
             _ => continue,
         };
         let detail = format!(

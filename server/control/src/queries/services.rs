@@ -1,12 +1,15 @@
-//! Reads services, their instances and their receipts.
+//! Reads services, their switches, their instances and their receipts.
 //!
 //! All of this comes from memory, except for old receipts, so it goes on while the store is down.
 
-use fusebox_api::{Instance, Page, Receipt, ServiceSummary, Subject};
+use std::sync::Arc;
+
+use fusebox_api::{Instance, Page, Receipt, Service, ServiceSummary, ServiceSwitch, Subject};
 use fusebox_domain::{Error, Result, views::View};
-use fusebox_shared::protocol::Snapshot;
+use fusebox_shared::{Name, protocol::Snapshot};
 use fusebox_store::{self as store, Store};
 
+use super::troubles::TroubleCache;
 use crate::{
     paging::Paging,
     registry::{Registry, ServiceHandle},
@@ -16,17 +19,57 @@ use crate::{
 /// Lists an environment's services, by name.
 pub fn list(
     registry: &Registry,
+    troubles: &TroubleCache,
     environment: &str,
     paging: &Paging,
 ) -> Result<Page<ServiceSummary>> {
-    let mut services = registry.services(&registry.environment(environment)?);
+    let environment = registry.environment(environment)?;
+    let troubles = troubles.get(registry, &environment);
+    let mut services = registry.services(&environment);
     services.retain(|service| service.is_listed());
     let Page { items, next } = paging.of(services, |service| service.id.name.to_string())?;
+    let mut summaries = Vec::new();
+    for service in items {
+        let mut summary = service.view(|view| view.summary());
+        troubles.apply(&mut summary);
+        summaries.push(summary);
+    }
     Ok(Page {
-        items: items
-            .iter()
-            .map(|service| service.view(|view| view.summary()))
-            .collect(),
+        items: summaries,
+        next,
+    })
+}
+
+/// Returns everything about one service.
+pub fn show(registry: &Registry, troubles: &TroubleCache, service: &ServiceHandle) -> Service {
+    let troubles = troubles.get(registry, &service.id.environment);
+    let mut shown = service.view(|view| view.service());
+    troubles.apply(&mut shown.summary);
+    shown
+}
+
+/// Lists the switches of all an environment's services, by service and then by name.
+pub fn list_switches(
+    registry: &Registry,
+    environment: &str,
+    paging: &Paging,
+) -> Result<Page<ServiceSwitch>> {
+    let services = registry.services(&registry.environment(environment)?);
+    let mut names = Vec::new();
+    for service in services.iter().filter(|service| service.is_listed()) {
+        service.view(|view| {
+            let own = view.switch_names().into_iter();
+            names.extend(own.map(|name| (service, name.clone())));
+        });
+    }
+    let key = |(service, name): &(&Arc<ServiceHandle>, Name)| format!("{} {name}", service.id.name);
+    let Page { items, next } = paging.of(names, key)?;
+    let items = items.iter().map(|(service, name)| ServiceSwitch {
+        service: service.id.name.clone(),
+        switch: service.view(|view| view.switch(name)),
+    });
+    Ok(Page {
+        items: items.collect(),
         next,
     })
 }

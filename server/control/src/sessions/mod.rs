@@ -11,7 +11,7 @@ use std::{sync::Arc, time::Duration};
 use fusebox_api::Source;
 use fusebox_domain::{
     Error, Result,
-    fleet::{Fleet, validate::validate},
+    fleet::{Fleet, outdated, validate::validate},
     ids::{AgentId, ServiceId},
 };
 use fusebox_shared::{Name, protocol::Status};
@@ -45,7 +45,7 @@ pub async fn acknowledge(
 }
 
 /// Records an agent's periodic report. It takes processor time, so call it through
-/// [`Capacity::count`](crate::capacity::Capacity::count).
+/// [`Capacity::process_report`](crate::capacity::Capacity::process_report).
 pub async fn report(
     writer: &Arc<Writer>,
     source: &Source,
@@ -97,6 +97,7 @@ async fn record_status(
     {
         writer.catch_up_briefly().await;
     }
+    outdated::add_rejections(&mut status, &service.current());
     writer.cluster.broadcast(
         &service,
         FleetEvent::Status {

@@ -71,7 +71,9 @@ fn summarise(service: &ServiceHandle, rows: &[Row]) -> Recent {
         ..
     } = WindowTotals::of(rows, start..i64::MAX, |_| true);
     let mut dependencies = BTreeMap::new();
-    for (name, values) in &figures.calls {
+    let slices = figures.slices.iter();
+    let routes = slices.filter(|(name, _)| fusebox_shared::slice::without_partition(name) == *name);
+    for (name, values) in figures.calls.iter().chain(routes) {
         let attempts = values
             .get(Counter::Attempts)
             .or(values.get(Counter::Calls))

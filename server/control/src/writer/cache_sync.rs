@@ -95,6 +95,7 @@ impl Update {
         }
         if is_full_reload {
             update.services = store::services::all(db).await?;
+            store::recent_changes::recall(db, &mut update.services, now()).await?;
         } else {
             let mut known = Vec::new();
             for id in &invalidations.services {

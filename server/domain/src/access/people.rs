@@ -6,14 +6,11 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use fusebox_api::{Role, Source, SourceKind, Token};
+use fusebox_api::{ADMIN_TOKEN, Role, Source, SourceKind, Token};
 use fusebox_shared::Name;
 
 use super::Directory;
 use crate::error::{Error, Result};
-
-/// The id and the name of `FUSEBOX_ADMIN_TOKEN`.
-pub const ADMIN_TOKEN: &str = "admin-token";
 
 /// How far the clocks of two replicas may be apart.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);

@@ -16,7 +16,7 @@ use super::{
     spread::Spread,
 };
 
-const MAX_EFFECTS: usize = 20;
+pub(super) const MAX_EFFECTS: usize = 20;
 const MAX_CHANGES: usize = 5;
 
 /// The services that take part in an incident, worst first, and otherwise nearest first.
@@ -185,15 +185,15 @@ pub(super) fn prior_changes<'a>(
             }
         };
         let engagement = |engaged: &Override| {
-            let (who, control) = (&engaged.source.name, engaged.control());
+            let (who, control) = (engaged.source.label(), engaged.control());
             format!("{who} set {control} to {}.", engaged.position())
         };
         if let Some(policy) = &service.changes.policy {
             let version = policy.to.version;
-            add(policy.first_at, &|| {
+            add(policy.steps.first_at, &|| {
                 format!("Policy version {version} reached its first instance.")
             });
-            if let Some(at) = policy.rolled_back_at {
+            if let Some(at) = policy.steps.rolled_back_at {
                 add(at, &|| format!("Policy version {version} was rolled back."));
             }
         }

@@ -27,11 +27,19 @@ pub struct ServiceFacts {
     pub(super) assessment: Option<Arc<Assessment>>,
     /// Whether an override could reach it.
     pub(super) has_agents: bool,
-    /// Its switches, least harmful first. This and `overrides` are left empty for a service that
-    /// has never been in trouble, so that a healthy service costs almost nothing to diagnose.
+    /// Its switches, least harmful first, if [`Switches`] asked for them.
     pub(super) switches: Vec<Switch>,
     pub(super) overrides: Vec<ActiveOverride>,
     pub(super) changes: Arc<RecentChanges>,
+}
+
+/// Says when a service's facts include its switches. Leaving them out makes a healthy service cost
+/// almost nothing to diagnose.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Switches {
+    /// They are included if the service has an override, or has been in trouble.
+    IfInTrouble,
+    Always,
 }
 
 /// The services of one environment.
@@ -49,7 +57,7 @@ pub(super) struct Call<'a> {
 }
 
 impl ServiceFacts {
-    pub fn new(view: &View<'_>, changes: Arc<RecentChanges>) -> Self {
+    pub fn new(view: &View<'_>, changes: Arc<RecentChanges>, switches: Switches) -> Self {
         let current = view.current;
         let mut facts = Self {
             name: current.id.name.clone(),
@@ -60,7 +68,8 @@ impl ServiceFacts {
             overrides: Vec::new(),
             changes,
         };
-        if facts.has_had_trouble() || !current.overrides.is_empty() {
+        if switches == Switches::Always || facts.has_had_trouble() || !current.overrides.is_empty()
+        {
             facts.switches = view.switches();
             for active in &current.overrides {
                 facts.overrides.push(view.active(active));
@@ -71,9 +80,11 @@ impl ServiceFacts {
 
     fn has_had_trouble(&self) -> bool {
         self.assessment.as_ref().is_some_and(|assessment| {
-            let mut calls = assessment.symptoms.calls.values();
-            assessment.symptoms.episodes().next().is_some()
-                || calls.any(|calls| calls.last_suspected.is_some())
+            let symptoms = &assessment.symptoms;
+            let mut requests = symptoms.requests.iter();
+            let mut calls = symptoms.calls.values();
+            requests.any(|requests| requests.episode.is_some())
+                || calls.any(|calls| calls.episode.is_some() || calls.last_suspected.is_some())
         })
     }
 

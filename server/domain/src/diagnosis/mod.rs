@@ -18,15 +18,43 @@ mod spread;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::HashSet};
 
-pub use facts::ServiceFacts;
-use fusebox_api::Incident;
+pub use facts::{ServiceFacts, Switches};
+use fusebox_api::{Incident, LikelyCause};
 use fusebox_shared::Time;
-pub use recent_changes::RecentChanges;
+pub use recent_changes::{CHANGE_WINDOW, PolicySteps, RecentChanges};
 
-/// Returns the incidents among the services of one environment, worst first.
-pub fn diagnose(services: &[ServiceFacts], now: Time) -> Vec<Incident> {
+/// Returns the incidents among the services of one environment, worst first. `facts_of` returns what
+/// is known about one service.
+pub fn diagnose<S>(
+    services: &[S],
+    facts_of: impl Fn(&S, Switches) -> ServiceFacts,
+    now: Time,
+) -> Vec<Incident> {
+    let gather = |service| facts_of(service, Switches::IfInTrouble);
+    let mut facts: Vec<_> = services.iter().map(gather).collect();
+    let incidents = find_incidents(&facts, now);
+
+    // A service that answers 429 sees no trouble of its own, but its brownouts are what would help.
+    let overloads = incidents
+        .iter()
+        .filter(|incident| incident.cause == LikelyCause::Overload);
+    let overloaded: HashSet<&str> = overloads.map(|incident| &*incident.root).collect();
+    let mut has_new_facts = false;
+    for (service, known) in services.iter().zip(&mut facts) {
+        if overloaded.contains(known.name.as_str()) && known.switches.is_empty() {
+            *known = facts_of(service, Switches::Always);
+            has_new_facts |= !known.switches.is_empty();
+        }
+    }
+    if has_new_facts {
+        return find_incidents(&facts, now);
+    }
+    incidents
+}
+
+fn find_incidents(services: &[ServiceFacts], now: Time) -> Vec<Incident> {
     let graph = facts::Graph::new(services);
     let links = blame::find_links(&graph);
     let spreads = spread::find_spreads(&graph, &links);

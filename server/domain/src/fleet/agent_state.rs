@@ -77,6 +77,7 @@ impl AgentState {
             policy_version,
             switches,
             dependencies,
+            slices,
             inbound,
             ..
         }) = self.status.take()
@@ -86,6 +87,7 @@ impl AgentState {
                 brief,
                 switches,
                 dependencies,
+                slices,
                 inbound,
                 ..status
             };

@@ -25,7 +25,7 @@ pub fn check(status: &Status) -> Result<()> {
     };
     let absurd =
         |field: &str| Error::invalid(field, "a total is over a billion for each second of uptime");
-    for (name, dependency) in &status.dependencies {
+    for (name, dependency) in status.calls() {
         let values = calls(dependency);
         let field = || format!("dependencies.{name}");
         if values.sum(Counter::FALLBACKS, Figure::OtherFallbacks) > values.get(Counter::Calls) {

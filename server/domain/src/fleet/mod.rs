@@ -9,6 +9,7 @@ pub mod agent_state;
 pub mod checks;
 pub mod clock;
 pub mod merge_acks;
+pub mod outdated;
 mod receipt;
 mod restarts;
 #[cfg(test)]

@@ -87,6 +87,8 @@ impl Fixture {
             sequence: self.sequence,
             uptime_ms: self.now.duration_since(self.began).as_millis() as u64 + 1,
             agent_version: String::new(),
+            policy_level: 0,
+            slices: [].into(),
             origin: Some(Origin::Server),
             no_snapshot_ms: 0,
             policy_version: None,

@@ -53,7 +53,9 @@ pub fn readings(status: &Status) -> Vec<(Control, Reading)> {
             counts.degraded,
         );
     }
-    for (name, dependency) in &status.dependencies {
+    for (name, dependency) in status.calls() {
+        // A partition's name is not one that an override can have.
+        let Ok(name) = &name.parse() else { continue };
         let counts = Counts::default().plus(&dependency.counts);
         let sent = counts[Counter::Attempts];
         let asked = sent.saturating_add(counts.sum(Counter::REJECTIONS));

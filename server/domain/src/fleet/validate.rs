@@ -4,7 +4,10 @@
 
 use fusebox_shared::{
     counters::Served,
-    limits::{DEPENDENCIES, REPORTED_SWITCHES, SLOS, SWITCHES, UNDECLARED_DEPENDENCIES},
+    limits::{
+        DEPENDENCIES, NAME_CHARS, REPORTED_SLICES, REPORTED_SWITCHES, SLOS, SWITCHES,
+        UNDECLARED_DEPENDENCIES,
+    },
     protocol::Status,
     text::truncate,
 };
@@ -42,6 +45,18 @@ pub fn validate(status: &mut Status) -> Result<()> {
             "an agent reports at most 600 dependencies",
         ));
     }
+    let is_bad_name =
+        |name: &String| name.len() > 2 * NAME_CHARS + 2 || name.contains(char::is_control);
+    if status.slices.len() > REPORTED_SLICES || status.slices.keys().any(is_bad_name) {
+        return Err(Error::invalid(
+            "slices",
+            "an agent reports at most 300 routes and partitions, each with a short, printable name",
+        ));
+    }
+    // A service may call an undeclared dependency that has the full name of a route.
+    status
+        .slices
+        .retain(|name, _| !status.dependencies.contains_key(name.as_str()));
     if let Some(inbound) = &mut status.inbound {
         if inbound.slos.len() > SLOS {
             return Err(Error::invalid(
@@ -72,7 +87,11 @@ fn shorten(status: &mut Status) {
             shorten_message(&mut rejection.reason);
         }
     }
-    for dependency in status.dependencies.values_mut() {
+    for dependency in status
+        .dependencies
+        .values_mut()
+        .chain(status.slices.values_mut())
+    {
         let excess = dependency.transitions.len().saturating_sub(MAX_TRANSITIONS);
         dependency.transitions.drain(..excess);
         for transition in &mut dependency.transitions {

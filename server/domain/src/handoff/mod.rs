@@ -1,6 +1,7 @@
 //! Writes the sections of the report that hands a shift over: what is still open, what happened,
 //! and what got worse without an alert.
 
+pub mod breakers;
 pub mod open_items;
 pub mod silent_regressions;
 pub mod timeline;

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use fusebox_api::{
     ActiveOverride, AtExpiry, HandedOverride, Incident, Instance, InstanceState, Item, ItemKind,
-    MiniChart, Override, RolloutState, ServiceState, incident_of, links,
+    MiniChart, Override, RolloutState, ServiceState, incident_of, links, override_wording,
 };
 use fusebox_shared::{
     protocol::Origin,
-    text::{count, listed, quoted},
+    text::{capitalized, count, listed, quoted},
     time::humanize,
 };
 
@@ -43,21 +43,21 @@ pub fn handed(
     }: ActiveOverride,
 ) -> HandedOverride {
     let age = humanize(view.now.since(engaged.engaged_at));
-    let left = engaged.time_left(view.now);
+    let left = capitalized(&engaged.time_left(view.now));
     let reach = if agents == 0 {
-        "It has no agents.".into()
+        "The service has no agents to apply it.".into()
     } else {
-        format!("{applied} of {} apply it.", count(agents, "agent"))
+        format!("It is applied by {applied} of {}.", count(agents, "agent"))
     };
     let steps = stepping
         .map(|stepping| format!(" {}", stepping.sentence(view.now)))
         .unwrap_or_default();
     let words = format!(
-        "{} is {}, engaged {age} ago and owned by {}: {left}. {reach}{steps}",
-        engaged.control(),
-        engaged.position(),
-        engaged.source.name
+        "{} It was engaged {age} ago, and {} owns it. {left}. {reach}{steps}",
+        override_wording::effect(&engaged),
+        engaged.source.label()
     );
+    let name = Some(override_wording::name(&engaged));
     let plain = item(
         &view.current.id,
         if engaged.overdue {
@@ -79,6 +79,7 @@ pub fn handed(
     };
     HandedOverride {
         id: engaged.id,
+        name,
         item,
         outcome: None,
     }
@@ -112,15 +113,19 @@ pub fn abnormal(view: &View<'_>, incidents: &[Incident]) -> Vec<Item> {
             ""
         };
         let sketch = Some(MiniChart {
-            title: "Bad and all traffic, the last 15 min".into(),
+            title: "Traffic in the last 15 min. The red part failed or missed an SLO.".into(),
             line: health.sparkline,
         });
-        let text = match incident_of(incidents, &id.name) {
-            Some(incident) => format!("{} {}", incident.headline, health.why),
-            None => health.why,
+        let (text, link) = match incident_of(incidents, &id.name) {
+            Some(incident) => (
+                format!("{} {}", incident.headline, health.why),
+                links::incident(&id.environment, &id.name, &incident.id),
+            ),
+            None => (health.why, links::service(&id.environment, &id.name)),
         };
         items.push(Item {
             at: health.since,
+            link,
             sketch,
             ..keyed(ItemKind::Trouble, gravity, text)
         });
@@ -165,7 +170,10 @@ pub fn abnormal(view: &View<'_>, incidents: &[Incident]) -> Vec<Item> {
         items.push(keyed(
             ItemKind::Target,
             &target.instance,
-            format!("{} gives no figures. {}", target.instance, target.detail),
+            format!(
+                "The scrape target {} gives no figures. {}",
+                target.instance, target.detail
+            ),
         ));
     }
     if let Some(open) = &view.current.rollout
@@ -210,14 +218,14 @@ fn abnormal_instances(id: &ServiceId, instances: &[Instance]) -> Vec<Item> {
             .emergency
             .iter()
             .take(5)
-            .map(|(name, position)| format!("{name} at {position}"))
+            .map(|(name, position)| format!("{name} to {position}"))
             .collect();
         let pins = pins.join(", ");
         items.push(keyed(
             ItemKind::Emergency,
             &format!(" {state}"),
             format!(
-                "An emergency file is in force on {names}. On {} it holds {pins}.",
+                "An emergency file is in force on {names}. On {} it sets {pins}.",
                 first.name
             ),
         ));
@@ -225,7 +233,7 @@ fn abnormal_instances(id: &ServiceId, instances: &[Instance]) -> Vec<Item> {
     if let Some((first, names, state)) =
         matching(|instance| instance.state == InstanceState::Rejecting)
     {
-        let words = format!("Part of the snapshot is rejected by {names}.");
+        let words = format!("The policy or an override is rejected by {names}.");
         items.push(Item {
             reason: first.rejections.first().cloned(),
             ..keyed(ItemKind::Agents, &format!("rejecting {state}"), words)
@@ -245,7 +253,7 @@ fn abnormal_instances(id: &ServiceId, instances: &[Instance]) -> Vec<Item> {
         items.push(keyed(
             ItemKind::Agents,
             &format!("stale {state}"),
-            format!("Stale, so what they run is unknown: {names}."),
+            format!("Reports from {names} have stopped, so what runs there is unknown."),
         ));
     }
     items
@@ -255,28 +263,18 @@ fn abnormal_instances(id: &ServiceId, instances: &[Instance]) -> Vec<Item> {
 pub fn expiries(current: &ServiceRevision) -> impl Iterator<Item = Item> {
     let id = &current.id;
     let expiry = |engaged: &Override| {
-        let then = match (
-            engaged.overdue && engaged.release_at.is_none(),
-            engaged.at_expiry,
-        ) {
+        let is_held = engaged.overdue && engaged.release_at.is_none();
+        let (at, words) = match (is_held, engaged.at_expiry) {
             (true, AtExpiry::Hold) => return None,
-            (true, AtExpiry::Release) => {
-                "is released when the service no longer pages for another cause"
-            }
-            (false, AtExpiry::Hold) => "becomes overdue, and stays engaged",
-            (false, AtExpiry::Release) if engaged.kind.is_permissive() => "is released",
-            (false, AtExpiry::Release) => "is released, unless the service pages for another cause",
+            (true, AtExpiry::Release) => (None, override_wording::overdue(engaged)),
+            (false, _) => (
+                Some(engaged.release_at.unwrap_or(engaged.until)),
+                override_wording::expiry(engaged, &current.overrides, "at this time"),
+            ),
         };
-        let at = engaged
-            .release_at
-            .or(Some(engaged.until).filter(|_| !engaged.overdue));
         Some(Item {
             at,
-            ..item(
-                id,
-                ItemKind::Expiry,
-                format!("{} at {} {then}.", engaged.control(), engaged.position()),
-            )
+            ..item(id, ItemKind::Expiry, words)
         })
     };
     current.overrides.iter().filter_map(expiry)
@@ -295,7 +293,8 @@ pub fn ahead(view: &View<'_>) -> Vec<Item> {
     {
         let every = humanize(Duration::from_millis(release.stepping.every_ms));
         let words = format!(
-            "{} is at {}%, and steps down every {every} by itself.",
+            "The brownout {} is being released in steps. It degrades {}% of traffic now, and \
+             Fusebox waits {every} at each step.",
             release.last_good.target, release.stepping.percent
         );
         items.push(item(id, ItemKind::Steps, words));
@@ -305,7 +304,7 @@ pub fn ahead(view: &View<'_>) -> Vec<Item> {
     {
         let summary = open.summary();
         let words = format!(
-            "Policy {}. It goes further as its gates pass, or rolls back by itself.",
+            "Policy {}. It reaches more instances while its checks pass, and otherwise rolls back.",
             summary.sentence()
         );
         items.push(Item {
@@ -318,7 +317,8 @@ pub fn ahead(view: &View<'_>) -> Vec<Item> {
             continue;
         };
         let words = format!(
-            "SLO {} runs out of budget, if it goes on burning as in the last hour.",
+            "SLO {} runs out of error budget at this time, if requests miss it as often as in the \
+             last hour.",
             slo.name
         );
         items.push(Item {

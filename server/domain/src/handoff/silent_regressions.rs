@@ -6,7 +6,7 @@ use fusebox_shared::{
     Name,
     counters::Counter,
     policy::{Degraded, Policy, Slo},
-    text::{count, figure, share, times},
+    text::{as_sentence, count, figure, share, times},
 };
 use fusebox_telemetry::{
     MetricValues, Subject, traffic_totals::served, window_totals::WindowTotals,
@@ -54,7 +54,7 @@ impl Shift<'_> {
     fn finding(&self, matter: ItemKind, words: String, title: &str, line: Sparkline) -> Item {
         Item {
             sketch: Some(MiniChart {
-                title: format!("{title}, over the shift"),
+                title: title.into(),
                 line,
             }),
             ..item(self.id, matter, words)
@@ -73,7 +73,7 @@ impl Shift<'_> {
                 let burn = slo::burn(objective, sample.all - sample.bad, sample.bad).unwrap_or(0.0);
                 items.extend(self.spent_budget(name, objective, sample, burn));
                 if burn <= 1.0 && objective.degraded == Degraded::Good {
-                    items.extend(self.hidden_by_fallbacks(name, objective, sample, burn));
+                    items.extend(self.hidden_by_fallbacks(name, objective, sample));
                 }
             }
         }
@@ -93,24 +93,28 @@ impl Shift<'_> {
             .find(|status| status.name == *name)
             .filter(|status| status.period.total > 0)?;
         let spent = sample.bad as f64 / (status.period.total as f64 * slo::allowance(objective));
-        if spent.is_nan() || spent < MIN_BUDGET_SHARE {
+        let spending = if status.too_early && burn > 1.0 {
+            String::new()
+        } else if !status.too_early && spent >= MIN_BUDGET_SHARE {
+            format!(
+                " That spent {}% of its error budget.",
+                figure(100.0 * spent)
+            )
+        } else {
             return None;
-        }
-        let known = status
-            .period
-            .shortfall()
-            .map(|data| format!(" That budget is from {data}."))
-            .unwrap_or_default();
+        };
         let words = format!(
-            "SLO {name} spent {}% of its budget this shift, burning at {}. {}.{known}",
-            figure(100.0 * spent),
+            "{} of requests missed SLO {name} this shift, which is {} what its target \
+             allows.{spending} {}",
+            share(sample.bad, sample.all),
             times(burn),
-            status.budget()
+            as_sentence(&status.budget())
         );
         let line = (self.draw)(Subject::Slo(name.to_string()), |step| {
             (step.or_zero(Figure::Bad), step.or_zero(Figure::Bad))
         });
-        Some(self.finding(ItemKind::Budget, words, "Bad requests", line))
+        let title = "The requests that missed the SLO during the shift.";
+        Some(self.finding(ItemKind::Budget, words, title, line))
     }
 
     /// Reports an SLO that would have burned too fast without the fallbacks of the dependency that
@@ -120,7 +124,6 @@ impl Shift<'_> {
         name: &Name,
         objective: &Slo,
         Sample { bad, all }: Sample,
-        burn: f64,
     ) -> Option<Item> {
         let totals = &self.during.figures;
         let fallbacks = totals
@@ -134,9 +137,9 @@ impl Shift<'_> {
         let without =
             slo::burn(objective, all - bad - rescued, bad + rescued).filter(|burn| *burn > 1.0)?;
         let words = format!(
-            "SLO {name} looks well at {}, but {} to {dependency} fell back and {} of requests were \
-             degraded. Without fallbacks it could have burned at {}.",
-            times(burn),
+            "Fallbacks answered {} to {dependency}, and {} of requests were degraded. SLO {name} \
+             counts those as good. Without fallbacks, it could have had {} the bad requests that \
+             its target allows.",
             count(calls, "call"),
             share(degraded, served(&totals.requests)),
             times(without)
@@ -147,7 +150,7 @@ impl Shift<'_> {
         Some(self.finding(
             ItemKind::Fallbacks,
             words,
-            "Degraded and all requests",
+            "Requests during the shift. The red part was degraded.",
             line,
         ))
     }
@@ -167,11 +170,11 @@ impl Shift<'_> {
             .extra()
             .filter(|(extra, _)| *extra >= MIN_RETRY_SHARE.max(2.0 * usual))?;
         let earlier = before.map_or(
-            "There is too little from the day before to compare.".into(),
-            |calls| format!("The day before, it was {}.", calls.retry_share()),
+            "The day before had too few calls to compare.".into(),
+            |calls| format!("The day before, they added {}.", calls.retry_share()),
         );
         let words = format!(
-            "Retries and hedges to {name} were {} of its calls this shift. {earlier}",
+            "Retries and hedges added {} to the calls to {name} this shift. {earlier}",
             during.retry_share()
         );
         let line = (self.draw)(Subject::Dependency(name.into()), |step| {
@@ -180,12 +183,15 @@ impl Shift<'_> {
                 .saturating_add(step.or_zero(Counter::Hedges));
             (step.or_zero(Counter::Calls).saturating_add(extra), extra)
         });
-        Some(self.finding(ItemKind::Retries, words, "Extra and all attempts", line))
+        let title = "Attempts during the shift. The red part is retries and hedges.";
+        Some(self.finding(ItemKind::Retries, words, title, line))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use fusebox_api::slo::Seen;
     use serde_json::json;
 
@@ -210,6 +216,10 @@ mod tests {
 
     /// The SLO's target is 99%, and its period has had a million requests.
     fn findings(during: WindowTotals, before: WindowTotals) -> Vec<String> {
+        findings_at_age(Duration::MAX, during, before)
+    }
+
+    fn findings_at_age(age: Duration, during: WindowTotals, before: WindowTotals) -> Vec<String> {
         let policy = Policy::from_document(
             &json!({ "service": "a", "slos": { "up": { "target": "99%" } } }),
         )
@@ -223,7 +233,7 @@ mod tests {
         let statuses = [slo::assess(name, slo, |covered| Seen {
             good: 995_000,
             bad: 5000,
-            covered,
+            covered: covered.min(age),
         })];
         let shift = Shift {
             id: &id,
@@ -241,19 +251,31 @@ mod tests {
     }
 
     #[test]
+    fn no_share_of_the_budget_is_given_while_it_is_too_early() {
+        let young = |bad| {
+            let age = Duration::from_secs(180);
+            findings_at_age(age, traffic(bad, 0, 0), WindowTotals::default())
+        };
+        assert_eq!(young(100), [""; 0]);
+        assert!(young(1100)[0].starts_with(
+            "11% of requests missed SLO up this shift, which is 11× what its target allows. It is too early"
+        ));
+    }
+
+    #[test]
     fn each_finding_has_a_case_that_just_misses_it() {
         let none = WindowTotals::default;
         assert_eq!(findings(traffic(199, 499, 0), none()), [""; 0]);
         assert_eq!(findings(traffic(0, 799, 100), traffic(0, 400, 0)), [""; 0]);
         assert!(
             findings(traffic(201, 0, 0), none())[0]
-                .starts_with("SLO up spent 2% of its budget this shift, burning at 2×. 50% of")
+                .starts_with("2% of requests missed SLO up this shift, which is 2× what its target allows. That spent 2% of its error budget. 50% of")
         );
         assert_eq!(
             findings(traffic(0, 800, 3000), traffic(0, 400, 0)),
             [
-                "SLO up looks well at 0×, but 3,000 calls to db fell back and 30% of requests were degraded. Without fallbacks it could have burned at 30×.",
-                "Retries and hedges to db were +8% of its calls this shift. The day before, it was +4%."
+                "Fallbacks answered 3,000 calls to db, and 30% of requests were degraded. SLO up counts those as good. Without fallbacks, it could have had 30× the bad requests that its target allows.",
+                "Retries and hedges added +8% to the calls to db this shift. The day before, they added +4%."
             ]
         );
     }

@@ -8,11 +8,10 @@ use std::{
 use fusebox_api::{Action, AuditEntry, Event, Item, ItemKind, links};
 use fusebox_shared::{
     Time,
-    protocol::BreakerState,
-    text::{count, listed, truncate},
+    text::{listed, truncate},
     time::humanize,
 };
-use fusebox_telemetry::{BreakerInterval, MINUTE};
+use fusebox_telemetry::MINUTE;
 
 use super::{bare, item};
 use crate::{
@@ -23,12 +22,10 @@ use crate::{
 
 /// Changes to one thing belong to one group if they are closer together than this.
 const CHANGE_GAP: i64 = 30 * MINUTE;
-/// A breaker that opens again within this time is still in the same episode.
-const BREAKER_GAP: i64 = 5 * MINUTE;
 const MAX_EVENTS: usize = 12;
 
 /// Keeps only the first and last few events, if there are many.
-fn abridged(mut events: Vec<Event>) -> Vec<Event> {
+pub(super) fn abridged(mut events: Vec<Event>) -> Vec<Event> {
     if events.len() > MAX_EVENTS {
         let middle = MAX_EVENTS / 2..events.len() - (MAX_EVENTS / 2 - 1);
         let gap = Event {
@@ -72,10 +69,6 @@ fn bulk_id(entry: &AuditEntry) -> &str {
         .unwrap_or_default()
 }
 
-fn sentence(entry: &AuditEntry) -> String {
-    format!("{} {}.", entry.source.name, entry.describe())
-}
-
 /// Describes a group of changes, given oldest first, by how it ended.
 fn group_item(group: &[AuditEntry]) -> Option<Item> {
     let is_summary =
@@ -97,7 +90,7 @@ fn group_item(group: &[AuditEntry]) -> Option<Item> {
             .unwrap_or_default();
         Event {
             at: entry.at,
-            words: format!("{place}{}{reason}", sentence(entry)),
+            words: format!("{place}{}{reason}", entry.sentence()),
         }
     };
     let matter = match lead.action {
@@ -122,7 +115,7 @@ fn group_item(group: &[AuditEntry]) -> Option<Item> {
         } else {
             Vec::new()
         },
-        ..bare(matter, sentence(lead), links::of(lead).unwrap_or(page))
+        ..bare(matter, lead.sentence(), links::of(lead).unwrap_or(page))
     })
 }
 
@@ -149,7 +142,8 @@ pub fn burn(period: &AlertPeriod, now: Time) -> Item {
         "has been firing"
     };
     let words = format!(
-        "The {} of SLO {} {fired} for {length}. It began at {}.",
+        "The {} of SLO {} {fired} for {length}, because too many requests missed the SLO. At \
+         first its error budget burned at {}, where 1× is sustainable.",
         period.alert(),
         period.slo,
         period.why
@@ -178,7 +172,7 @@ pub fn unready(id: &ServiceId, fleet: &Fleet, from: Time, clock: WallClock) -> O
     let at = latest?;
     let up_to = if names.len() > 1 { "up to " } else { "" };
     let words = format!(
-        "{} ran for {up_to}{} with no snapshot, so with no policy or override.",
+        "{} ran for {up_to}{} with no snapshot, so no policy or override applied there.",
         listed(names),
         humanize(longest)
     );
@@ -186,78 +180,6 @@ pub fn unready(id: &ServiceId, fleet: &Fleet, from: Time, clock: WallClock) -> O
         at: Some(at),
         ..item(id, ItemKind::Agents, words)
     })
-}
-
-/// Returns one item for each dependency whose breakers opened, with its episodes.
-pub fn breakers(id: &ServiceId, mut spans: Vec<BreakerInterval>) -> Vec<Item> {
-    spans.retain(|span| span.state != BreakerState::Closed);
-    spans.sort_by(|a, b| (&a.dependency, a.from).cmp(&(&b.dependency, b.from)));
-    let opened = |spans: &[BreakerInterval]| {
-        let times = spans
-            .iter()
-            .filter(|span| span.state == BreakerState::Open)
-            .count()
-            .max(1) as u64;
-        let instances = spans
-            .iter()
-            .map(|span| &span.instance)
-            .collect::<BTreeSet<_>>()
-            .len() as u64;
-        format!(
-            "opened {} on {}",
-            count(times, "time"),
-            count(instances, "instance")
-        )
-    };
-    let length = |spans: &[BreakerInterval]| {
-        humanize(
-            Time(spans.iter().map(|span| span.until).max().unwrap_or(0)).since(Time(spans[0].from)),
-        )
-    };
-    let of_dependency = |spans: &[BreakerInterval]| {
-        let mut reached = i64::MIN;
-        let episodes: Vec<_> = spans
-            .chunk_by(|last, next| {
-                reached = reached.max(last.until);
-                next.from - reached < BREAKER_GAP
-            })
-            .collect();
-        let first = &spans[0];
-        let event = |episode: &&[BreakerInterval]| Event {
-            at: Time(episode[0].from),
-            words: format!("They {}, over {}.", opened(episode), length(episode)),
-        };
-        let (when, events) = match episodes.len() as u64 {
-            1 => (format!("over {}", length(spans)), Vec::new()),
-            many => (
-                format!("in {}", count(many, "episode")),
-                abridged(episodes.iter().map(event).collect()),
-            ),
-        };
-        let why = first
-            .why
-            .as_ref()
-            .map(|why| format!(" At first, {}.", why.trim_end_matches('.')))
-            .unwrap_or_default();
-        let plain = item(
-            id,
-            ItemKind::Breaker,
-            format!(
-                "Breakers for {} {}, {when}.{why}",
-                first.dependency,
-                opened(spans)
-            ),
-        );
-        Item {
-            at: Some(Time(first.from)),
-            events,
-            ..plain
-        }
-    };
-    spans
-        .chunk_by(|a, b| a.dependency == b.dependency)
-        .map(of_dependency)
-        .collect()
 }
 
 #[cfg(test)]
@@ -273,35 +195,6 @@ mod tests {
             environment: Name::production(),
             name: "checkout".parse().unwrap(),
         }
-    }
-
-    #[test]
-    fn four_hundred_transitions_are_one_item() {
-        let span = |number: i64| BreakerInterval {
-            dependency: "db".into(),
-            instance: format!("i{}", number / 2 % 4),
-            from: number * 1000 + number / 200 * 60 * MINUTE,
-            until: number * 1000 + number / 200 * 60 * MINUTE + 1000,
-            state: if number % 2 == 0 {
-                BreakerState::Open
-            } else {
-                BreakerState::HalfOpen
-            },
-            why: Some("all 20 calls failed".into()),
-        };
-
-        let [item] = &breakers(&id(), (0..400).rev().map(span).collect())[..] else {
-            panic!()
-        };
-
-        assert_eq!(
-            item.words,
-            "Breakers for db opened 200 times on 4 instances, in 2 episodes. At first, all 20 calls failed."
-        );
-        assert_eq!(
-            item.events[1].words,
-            "They opened 100 times on 4 instances, over 3 min."
-        );
     }
 
     #[test]

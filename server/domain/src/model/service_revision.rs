@@ -210,6 +210,19 @@ impl ServiceRevision {
         self.policy.as_ref().map(|stable| &stable.written.policy)
     }
 
+    /// Returns the full names of the routes in the stable version and in the candidate.
+    pub fn route_names(&self) -> BTreeSet<&Name> {
+        let candidate = self
+            .rollout
+            .iter()
+            .map(|open| &open.candidate.written.policy);
+        let policies = self.stable_policy().into_iter().chain(candidate);
+        policies
+            .flat_map(|policy| policy.routes())
+            .map(|route| &route.full_name)
+            .collect()
+    }
+
     /// Whether `policy` behaves differently from the stable version. This is false for a first
     /// policy, and for a change of comments alone.
     pub fn changes_behavior(&self, policy: &Policy) -> bool {

@@ -3,8 +3,11 @@
 pub mod burn;
 pub mod message;
 
-use fusebox_api::{Action, Destination, Notice, Source, SourceKind, links};
+use fusebox_api::{
+    Action, Destination, Notice, Override, Source, SourceKind, links, override_wording,
+};
 use fusebox_shared::{Name, Time, text::count};
+use serde::Deserialize;
 use url::Url;
 
 use crate::{audit::AuditEvent, ids::ServiceId, secret};
@@ -105,22 +108,22 @@ pub fn for_audit_events(events: &[AuditEvent], source: &Source, at: Time) -> Vec
 fn group_notice(event: &AuditEvent, more: u64, source: &Source, at: Time) -> Option<Notice> {
     let environment = event.environment.as_ref()?;
     let entry = event.entry(source, at);
-    let who = if source.kind == SourceKind::AlertRule {
-        "alert rule "
-    } else {
-        ""
+    // An overdue override needs a person, so its notice leads with how things stand.
+    let news = match Override::deserialize(&event.after) {
+        Ok(engaged) if event.action == Action::Overdue => override_wording::overdue(&engaged),
+        _ => entry.sentence(),
     };
     let (rest, link) = match bulk_id(event).filter(|_| more > 0) {
         Some(id) => (
             format!(
-                " So it did with {} of that bulk change.",
+                " The same goes for {} of that bulk change.",
                 count(more, "more override")
             ),
             Some(links::bulk(environment, id)),
         ),
         None => (String::new(), links::of(&entry)),
     };
-    let text = format!("{who}{} {}.{rest}", source.name, entry.describe());
+    let text = news + &rest;
     let plain = notice(
         event.action.as_str(),
         at,

@@ -2,6 +2,7 @@
 
 pub mod bulk;
 pub mod edit;
+pub mod forced_spans;
 pub mod hold;
 pub mod impact;
 pub mod rules;

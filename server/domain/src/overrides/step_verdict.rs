@@ -115,7 +115,10 @@ impl StepEvaluation<'_> {
                 && bad >= MIN_BAD
                 && burn > slo::slow_paging_factor(objective)
             {
-                return Some(format!("SLO {name} burned at {}", times(burn)));
+                return Some(format!(
+                    "SLO {name} burned its error budget at {}",
+                    times(burn)
+                ));
             }
         }
         None
@@ -193,7 +196,7 @@ mod tests {
         );
         let early = |window| verdict(&window, |step| step.ends = 999_000);
         assert!(early(traffic(100, 10, 0)).contains("10% of 100 attempts at db failed"));
-        assert!(early(traffic(100, 0, 61)).contains("SLO plain burned at 6.1×"));
+        assert!(early(traffic(100, 0, 61)).contains("SLO plain burned its error budget at 6.1×"));
         assert_eq!(early(traffic(100, 0, 0)), "Wait(None)");
     }
 

@@ -36,8 +36,7 @@ impl Blame<'_> {
         };
         let total = |counter: Counter| {
             canary
-                .calls
-                .get(dependency)
+                .get(Some(dependency))
                 .map_or(0, |values| values.or_zero(counter))
         };
         self.counters(dependency, gate.measure)
@@ -48,12 +47,14 @@ impl Blame<'_> {
 
     /// Returns the counters of a dependency's gate that belong to a changed setting.
     fn counters(&self, dependency: &str, measure: Measure) -> Vec<Counter> {
-        let Some(new) = self.candidate.dependencies.get(dependency) else {
+        let Some(new) = self.candidate.call_settings(dependency) else {
             return Vec::new();
         };
-        let old = self.stable.dependencies.get(dependency);
+        let old = self.stable.call_settings(dependency);
         let is_forced_open = self.overrides.iter().any(|active| {
-            active.kind == OverrideKind::ForceOpen && active.target.as_str() == dependency
+            active.kind == OverrideKind::ForceOpen
+                && self.candidate.dependency_of(&active.target)
+                    == self.candidate.dependency_of(dependency)
         });
         let is_changed = |counter: &Counter| match counter {
             Counter::Timeouts => old.is_none_or(|old| new.timeout < old.timeout),

@@ -91,12 +91,15 @@ impl<'a> Evaluation<'a> {
         }
         let behind = self.canaries(|canary| canary.runs != Some(self.open.candidate.version));
         if !behind.is_empty() {
-            return Some(format!("{} to take the candidate", listed(behind)));
+            return Some(format!("{} to apply the new version", listed(behind)));
         }
         let to_bake_ms = plan.bake_ms.saturating_sub(self.observation.baked_ms);
         if to_bake_ms > 0 {
             let to_bake = Duration::from_secs(to_bake_ms.div_ceil(1000));
-            return Some(format!("{} more of the bake", humanize(to_bake)));
+            return Some(format!(
+                "{} more of the canaries' traffic",
+                humanize(to_bake)
+            ));
         }
         let calls = self.observation.canary.volume();
         if calls < plan.min_calls {
@@ -195,10 +198,10 @@ impl<'a> Evaluation<'a> {
                 "A gate found harm. {sentence}."
             ))),
             Verdict::Outage => Some(NextAction::Pause(format!(
-                "Both groups are in trouble, so the gates cannot judge. {sentence}."
+                "The other instances are doing badly too, so this version cannot be judged. {sentence}."
             ))),
             Verdict::Unknown if look == LOOKS.len() - 1 => Some(NextAction::Pause(format!(
-                "There is too little to compare with. {sentence}."
+                "There is too little other traffic to compare with. {sentence}."
             ))),
             _ => None,
         }

@@ -9,7 +9,8 @@ use std::collections::BTreeSet;
 
 use fusebox_api::{Basis, Figure, Gate, Measure, RolloutState, Sample, Verdict};
 use fusebox_shared::{
-    counters::Counter, histogram, histogram::BOUNDS, policy::Policy, protocol::STALE_AFTER,
+    counters::Counter, histogram, histogram::BOUNDS, policy::Policy, protocol::STALE_AFTER, slice,
+    text::figure,
 };
 use fusebox_telemetry::{
     MetricValues,
@@ -164,7 +165,12 @@ impl<'a> Groups<'a> {
             .into_iter()
             .flatten()
             .flat_map(|totals| totals.calls.keys());
+        // A new route has nothing to be compared with, so only its dependency's gates judge it.
+        let slices = reference
+            .into_iter()
+            .flat_map(|totals| totals.slices.keys());
         let subjects: BTreeSet<_> = called
+            .chain(slices)
             .map(|name| Some(name.as_str()))
             .chain([None])
             .collect();
@@ -183,8 +189,11 @@ impl<'a> Groups<'a> {
         for gate in &mut gates {
             // In an outage it is luck whose breaker opens first, and so is everything that follows
             // from that.
-            let follows = match gate.dependency {
-                Some(_) => outages.contains(&gate.dependency),
+            let follows = match &gate.dependency {
+                Some(name) => outages
+                    .iter()
+                    .flatten()
+                    .any(|other| self.follows_from(other, name, gate.measure)),
                 None => !outages.is_empty() && gate.measure != Measure::Sheds,
             };
             gate.verdict = match verdict(gate, alpha) {
@@ -205,7 +214,28 @@ impl<'a> Groups<'a> {
         gates
     }
 
-    /// Returns the gates of one dependency, or of inbound requests for `None`, without their
+    /// Whether an outage of one dependency or slice can explain a measure of another. Routes and
+    /// partitions fail separately, but they may share a breaker or a bulkhead.
+    fn follows_from(&self, outage: &str, name: &str, measure: Measure) -> bool {
+        let contains = |whole: &str, part: &str| {
+            [
+                part,
+                slice::without_partition(part),
+                self.dependency_of(part),
+            ]
+            .contains(&whole)
+        };
+        let may_be_shared = matches!(measure, Measure::Rejections | Measure::Fallbacks);
+        contains(outage, name)
+            || contains(name, outage)
+            || (may_be_shared && self.dependency_of(outage) == self.dependency_of(name))
+    }
+
+    fn dependency_of<'n>(&self, name: &'n str) -> &'n str {
+        slice::dependency_of(name, |name| self.canary.calls.contains_key(name))
+    }
+
+    /// Returns the gates of one dependency or slice, or of inbound requests for `None`, without their
     /// verdicts.
     fn unjudged(&self, subject: Option<&str>) -> Vec<Gate> {
         use Measure::*;
@@ -221,7 +251,7 @@ impl<'a> Groups<'a> {
         let stable = self
             .stable
             .zip(subject)
-            .and_then(|(policy, name)| policy.dependencies.get(name));
+            .and_then(|(policy, name)| policy.call_settings(name));
         let is_comparable = |measure: &&Measure| match measure {
             // A new fallback answers calls that failed before, which is no harm.
             Fallbacks => stable.is_some_and(|dependency| dependency.fallback.is_some()),
@@ -315,17 +345,34 @@ fn verdict(
     }
 }
 
-/// Describes a gate, as in "pricing: attempts that failed, 98% of 120 on the canaries against 0% of
-/// 240 on the control".
+/// Describes a gate, as in "On the canaries, 98% of 120 attempts to call pricing failed, against 0%
+/// of 240 on the other instances".
 pub fn sentence(gate: &Gate, basis: Basis) -> String {
-    let other = match basis {
-        Basis::Control => "on the control",
-        Basis::Before => "in the time before",
+    let sample = gate.canary.words();
+    let (attempts, calls) = match &gate.dependency {
+        Some(name) => (
+            format!("attempts to call {name}"),
+            format!("calls to {name}"),
+        ),
+        None => ("requests".into(), "requests".into()),
+    };
+    let finding = match gate.measure {
+        Measure::Failures => format!("{sample} {attempts} failed"),
+        Measure::Sheds => format!("{sample} {calls} were shed"),
+        Measure::Rejections => format!("{sample} {calls} were rejected"),
+        Measure::Fallbacks => format!("{sample} {calls} got a fallback"),
+        Measure::Amplification => format!("retries and hedges came to {sample} {calls}"),
+        Measure::Latency => {
+            let threshold = figure(gate.slow_ms.unwrap_or_default());
+            format!("{sample} {attempts} took over {threshold} ms")
+        }
+    };
+    let elsewhere = match basis {
+        Basis::Control => "on the other instances",
+        Basis::Before => "earlier, on the stable version",
     };
     format!(
-        "{}, {} on the canaries against {} {other}",
-        gate.title(),
-        gate.canary.words(),
+        "On the canaries, {finding}, against {} {elsewhere}",
         gate.reference.words()
     )
 }

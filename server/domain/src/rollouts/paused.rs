@@ -66,8 +66,8 @@ impl PauseObservation {
         }
         if groups.before.is_none_or(|before| before.volume() == 0) {
             return Some(
-                "The canaries are not being watched, because there is no control group, and no traffic from before \
-                 the rollout to compare with."
+                "The canaries are not being watched, because there is no traffic to compare them \
+                 with, either on other instances or from before the rollout."
                     .into(),
             );
         }
@@ -82,8 +82,8 @@ impl PauseObservation {
             "not being watched"
         };
         Some(format!(
-            "The canaries are {extent}, because there is no control group, and the overrides are not those from \
-             before the rollout."
+            "The canaries are {extent}, because there is no other instance to compare them with, \
+             and the overrides have changed since the rollout began."
         ))
     }
 

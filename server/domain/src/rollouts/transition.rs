@@ -346,9 +346,9 @@ impl RolloutTransition {
     /// Moves to the next stage without waiting for the gates, or to every instance if `all` is set.
     pub fn promote(&mut self, all: bool) {
         if all || self.is_at_last_stage() {
-            return self.complete(self.describe_action("promoted it to every instance"));
+            return self.complete(self.describe_action("made it stable on every instance"));
         }
-        let words = self.describe_action("promoted it");
+        let words = self.describe_action("moved it to the next stage");
         if let Some(open) = &mut self.open {
             open.record.note(self.now, words);
         }

@@ -34,8 +34,11 @@ pub fn untested_paths(
         lines.push((is_same, format!("inbound: {gap}")));
     }
 
-    for (name, settings) in &candidate.dependencies {
-        let is_same = stable.is_some_and(|stable| stable.dependencies.get(name) == Some(settings));
+    let routes = candidate
+        .routes()
+        .map(|route| (&route.full_name, &route.settings));
+    for (name, settings) in candidate.dependencies.iter().chain(routes) {
+        let is_same = stable.is_some_and(|stable| stable.call_settings(name) == Some(settings));
         let gaps = match seen
             .get(Some(name))
             .filter(|values| values.or_zero(Calls) > 0)

@@ -53,7 +53,7 @@ impl Evaluation<'_> {
         };
         let mut unshown = untested_paths(groups.stable, &candidate.written.policy, &seen);
         if is_untimed {
-            unshown.push("latency: there is none to compare it with".into());
+            unshown.push("latency: there was no other traffic to compare it with".into());
         }
         Some(Evidence {
             progress,
@@ -79,7 +79,7 @@ impl Evaluation<'_> {
                     "Waiting for {}.",
                     self.waits_for(rollout_plan)
                         .as_deref()
-                        .unwrap_or("the last look")
+                        .unwrap_or("the last check")
                 )
             }
             (RolloutState::Paused, _) => {

@@ -19,13 +19,17 @@ impl View<'_> {
         self.live_agents().filter_map(|agent| agent.status.as_ref())
     }
 
-    /// Returns the report of each live agent that calls `dependency`.
+    /// Returns the report of each live agent that calls `dependency`, which may be a route.
     pub(super) fn callers<'a>(
         &'a self,
         dependency: &'a str,
     ) -> impl Iterator<Item = &'a DependencyStatus> {
-        self.live_statuses()
-            .filter_map(move |status| status.dependencies.get(dependency))
+        self.live_statuses().filter_map(move |status| {
+            status
+                .dependencies
+                .get(dependency)
+                .or(status.slices.get(dependency))
+        })
     }
 
     /// Returns the report of each live agent that admits requests.
@@ -41,11 +45,13 @@ impl View<'_> {
             .stable_policy()
             .into_iter()
             .flat_map(|policy| policy.dependencies.keys());
+        let routes = self.current.route_names();
         let overrides = self.current.overrides.iter().filter(|active| {
-            matches!(
-                active.kind.control_kind(),
-                ControlKind::Breaker | ControlKind::Retries
-            )
+            !routes.contains(&active.target)
+                && matches!(
+                    active.kind.control_kind(),
+                    ControlKind::Breaker | ControlKind::Retries
+                )
         });
         let statuses = self
             .fleet
@@ -90,8 +96,13 @@ impl View<'_> {
             declared: self
                 .current
                 .stable_policy()
-                .is_some_and(|policy| policy.dependencies.contains_key(name)),
+                .is_some_and(|policy| policy.call_settings(name).is_some()),
             called_by: self.callers(name).count() as u32,
+            shares_breaker: self
+                .current
+                .stable_policy()
+                .and_then(|policy| policy.route(name))
+                .is_some_and(|route| !route.has_own_breaker && route.settings.breaker.is_some()),
             breakers,
             totals: totals.named(),
             breaker: self.control_view(ControlKind::Breaker.on(name)),

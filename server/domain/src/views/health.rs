@@ -6,7 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fusebox_api::{Edge, Health, ServiceState, TargetHealth, TargetState};
-use fusebox_shared::control::{ControlKind, ControlState};
+use fusebox_shared::{
+    Name,
+    control::{ControlKind, ControlState},
+    slice,
+};
 use fusebox_telemetry::health::unreported;
 
 use super::View;
@@ -59,30 +63,46 @@ impl View<'_> {
     /// Returns an edge for each dependency that is declared, overridden or reported, in order of
     /// name.
     pub fn edges(&self) -> Vec<Edge> {
-        let assessment = self.telemetry.assessment();
+        self.edges_of(self.dependency_names(), &self.telemetry.assessment().edges)
+    }
+
+    /// Returns an edge for each route, and for each partition that is reported, in order of name.
+    pub fn slices(&self) -> Vec<Edge> {
+        self.edges_of(
+            self.current.route_names(),
+            &self.telemetry.assessment().slices,
+        )
+    }
+
+    /// Returns the state that overrides force a breaker into. Those on a dependency also force the
+    /// breakers of its slices.
+    fn forced_state(&self, name: &str) -> Option<ControlState> {
+        let policy = self.current.stable_policy();
+        let dependency = policy.map_or(name, |policy| policy.dependency_of(name));
+        let owners = [slice::without_partition(name), dependency]
+            .into_iter()
+            .filter_map(|owner| owner.parse().ok());
+        let strongest = owners
+            .map(|owner| self.current.position(&ControlKind::Breaker.on(&owner)))
+            .max();
+        strongest.filter(|state| *state != ControlState::NORMAL)
+    }
+
+    fn edges_of(&self, declared: BTreeSet<&Name>, assessed: &[Edge]) -> Vec<Edge> {
         let is_reporting = self.is_reporting();
-        let assessed: BTreeMap<_, _> = assessment
-            .edges
+        let assessed: BTreeMap<_, _> = assessed
             .iter()
             .map(|edge| (&*edge.dependency, edge))
             .collect();
-        let mut names: BTreeSet<&str> = self
-            .dependency_names()
-            .into_iter()
-            .map(|name| name.as_str())
-            .collect();
+        let mut names: BTreeSet<&str> = declared.into_iter().map(|name| name.as_str()).collect();
         names.extend(assessed.keys().copied());
         let edge = |name: &str| {
-            let breaker = name.parse().ok().map(|name| ControlKind::Breaker.on(&name));
-            let forced = breaker
-                .map(|control| self.current.position(&control))
-                .filter(|state| *state != ControlState::NORMAL);
             let known = assessed
                 .get(name)
                 .filter(|_| is_reporting)
                 .map(|edge| (*edge).clone());
             Edge {
-                forced,
+                forced: self.forced_state(name),
                 ..known.unwrap_or_else(|| unreported(self.current.info(), name))
             }
         };

@@ -122,6 +122,12 @@ impl View<'_> {
                 .into_iter()
                 .map(|cause| cause.sentence)
                 .collect(),
+            releasing: current
+                .ramp_downs
+                .iter()
+                .filter(|ramp_down| ramp_down.stepping.percent == 0)
+                .map(|ramp_down| ramp_down.last_good.target.clone())
+                .collect(),
             agents,
             engaged: controls
                 .into_iter()
@@ -157,6 +163,13 @@ impl View<'_> {
             summary: self.summary(),
             conflict: self.conflict(),
             calls: self.edges(),
+            slices: self.slices(),
+            routes: self
+                .current
+                .route_names()
+                .into_iter()
+                .map(|name| self.dependency(name))
+                .collect(),
             slos: assessment.slos.clone(),
             outliers: assessment.outliers.clone(),
             targets: self.telemetry.targets(),

@@ -2,11 +2,12 @@
 
 use fusebox_api::Unenforced;
 use fusebox_shared::{
+    Name,
     policy::{Dependency, Idempotent, Policy},
     protocol::Capability,
 };
 
-use super::View;
+use super::{View, health::is_failing};
 
 impl View<'_> {
     pub(super) fn unenforced(&self) -> Vec<Unenforced> {
@@ -20,8 +21,25 @@ impl View<'_> {
                 why: why.into(),
             });
         }
+        for field in self.unmeasured_slos(policy) {
+            found.push(Unenforced {
+                field,
+                why: "no live agent or scrape target counts the good and bad requests".into(),
+            });
+        }
         for (name, dependency) in &policy.dependencies {
-            for (suffix, why) in self.unenforced_in(name, dependency) {
+            let own = self.unenforced_in(name, dependency);
+            for route in &dependency.routes {
+                for (suffix, why) in self.unenforced_in(name, &route.settings) {
+                    if !own.contains(&(suffix, why)) {
+                        found.push(Unenforced {
+                            field: format!("dependencies.{name}.routes.{}{suffix}", route.name()),
+                            why: why.into(),
+                        });
+                    }
+                }
+            }
+            for (suffix, why) in own {
                 found.push(Unenforced {
                     field: format!("dependencies.{name}{suffix}"),
                     why: why.into(),
@@ -43,9 +61,6 @@ impl View<'_> {
             if policy.inbound != Default::default() {
                 found.push(("inbound", "no live agent admits the service's requests"));
             }
-            if !policy.slos.is_empty() {
-                found.push(("slos", "no live agent sees the service's requests"));
-            }
         } else if per_key && !self.inbound_statuses().any(|status| status.keyed) {
             found.push((
                 "inbound.rate_limit.per_key",
@@ -53,6 +68,30 @@ impl View<'_> {
             ));
         }
         found
+    }
+
+    /// Returns the path of each SLO that nothing measures, or just `slos` if that is all of them.
+    /// An agent that sees requests measures every SLO, but a scrape may have figures for only some.
+    fn unmeasured_slos(&self, policy: &Policy) -> Vec<String> {
+        if self.inbound_statuses().next().is_some() {
+            return Vec::new();
+        }
+        let assessment = self.telemetry.assessment();
+        let is_scraped = !self.telemetry.targets().iter().all(is_failing);
+        let has_figures = |name: &Name| {
+            let mut statuses = assessment.slos.iter();
+            statuses.any(|slo| slo.name == *name && slo.last_minute.covered_seconds > 0)
+        };
+        let unmeasured: Vec<_> = policy
+            .slos
+            .keys()
+            .filter(|name| !(is_scraped && has_figures(name)))
+            .map(|name| format!("slos.{name}"))
+            .collect();
+        if !unmeasured.is_empty() && unmeasured.len() == policy.slos.len() {
+            return vec!["slos".into()];
+        }
+        unmeasured
     }
 
     /// Returns the end of each field's path with the reason why the field is not enforced.
@@ -80,7 +119,20 @@ impl View<'_> {
             found.push((".connect_timeout", "no live agent makes the connections"));
         }
         if settings.hedge.is_some() && settings.idempotent != Idempotent::Yes {
-            found.push((".hedge", "it takes idempotent: true"));
+            found.push((".hedge", "it needs idempotent: true"));
+        }
+        for (field, is_used) in [
+            (".routes", !settings.routes.is_empty()),
+            (".stream", settings.stream),
+            (".coalesce", settings.coalesce),
+            (".cache", settings.cache.is_some()),
+        ] {
+            if is_used && lacks(Capability::Http) {
+                found.push((
+                    field,
+                    "no live agent that knows this field makes its calls over HTTP or gRPC",
+                ));
+            }
         }
         if let Some(fallback) = &settings.fallback {
             let caches = fallback.max_staleness.is_some();

@@ -1,7 +1,6 @@
 //! The routes that agents call: their stream of snapshots, and the messages that they send back.
 
 use axum::{
-    Extension,
     body::Bytes,
     extract::{Request, State},
     http::Uri,
@@ -23,10 +22,7 @@ use futures_util::StreamExt;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::{
-    AfterResponse, ApiError, ApiResult, InService, Json, PathParams, Query, app::App, bytes, sse,
-    until_refused,
-};
+use crate::{ApiResult, InService, Json, PathParams, Query, app::App, bytes, sse, until_refused};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -39,9 +35,6 @@ pub struct SubscribeParams {
     /// In a conflict, the id of the last `conflict` event's revision.
     beside: Option<String>,
 }
-
-/// The answer to a status, with what its connection does next.
-type StatusResponse = (Option<Extension<AfterResponse>>, ApiResult<Json<Done>>);
 
 /// Whether a request is an acknowledgement or a report, of which thousands can arrive at once.
 pub fn is_status(uri: &Uri) -> bool {
@@ -92,14 +85,11 @@ pub async fn acknowledge(
     caller: Caller,
     path: PathParams,
     request: Request,
-) -> StatusResponse {
+) -> ApiResult<Json<Done>> {
     let body = bytes(request).await;
-    let was_read = body.is_ok();
-    let outcome = async {
-        let status = read_status(&app.registry, &path, body)?;
-        sessions::acknowledge(&app.writer, &caller.source, address(&path), status).await
-    };
-    respond(was_read, outcome.await)
+    let status = read_status(&app.registry, &path, body)?;
+    sessions::acknowledge(&app.writer, &caller.source, address(&path), status).await?;
+    Ok(Json(Done {}))
 }
 
 /// An agent's state and totals, sent every 5 s.
@@ -116,9 +106,8 @@ pub async fn report(
     caller: Caller,
     path: PathParams,
     request: Request,
-) -> StatusResponse {
+) -> ApiResult<Json<Done>> {
     let body = bytes(request).await;
-    let was_read = body.is_ok();
     let sent = body.as_ref().cloned().unwrap_or_default();
     let service = app.registry.find(path.get("env"), path.get("service"));
     let name = path.parsed("instance");
@@ -139,7 +128,8 @@ pub async fn report(
     {
         sessions::record_shed_report(&app.cluster, &service, AgentId { name, boot });
     }
-    respond(was_read, outcome.flatten())
+    outcome.flatten()?;
+    Ok(Json(Done {}))
 }
 
 /// An agent's notice that it is stopping.
@@ -188,12 +178,4 @@ fn parse_status(body: &[u8]) -> Result<Box<Status>> {
             Err(refusal)
         }
     })
-}
-
-/// The connection can wait for the agent's next message only if the body `was_read` to its end.
-fn respond(was_read: bool, outcome: Result<()>) -> StatusResponse {
-    (
-        was_read.then_some(Extension(AfterResponse::Park)),
-        outcome.map(|()| Json(Done {})).map_err(ApiError),
-    )
 }

@@ -113,7 +113,7 @@ pub struct DiffParams {
     to: u64,
 }
 
-/// The fields in which two versions differ.
+/// The settings and the lines in which two versions differ.
 #[utoipa::path(
     get,
     path = "/api/v1/envs/{env}/services/{service}/diff",

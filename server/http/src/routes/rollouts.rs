@@ -1,8 +1,8 @@
 //! The routes that read and move a rollout, and the one that rolls a service back.
 
 use axum::extract::State;
-use fusebox_api::{Promote, RollBack, RolledBack, Rollout, Why};
-use fusebox_control::{commands::rollouts, queries, writer::WriteRequest};
+use fusebox_api::{Promote, Review, RollBack, RolledBack, Rollout, Why};
+use fusebox_control::{auth::Caller, commands::rollouts, queries, writer::WriteRequest};
 
 use crate::{ApiResult, InService, Json, PathParams, app::App};
 
@@ -21,6 +21,29 @@ pub async fn get_rollout(
     Ok(Json(
         queries::rollouts::get(&app.store, &service, version).await?,
     ))
+}
+
+/// Returns what to read before approving a version: its changed lines, and lint's findings.
+#[utoipa::path(
+    get,
+    path = "/api/v1/envs/{env}/services/{service}/rollouts/{version}/review",
+    responses((status = 200, body = Review))
+)]
+pub async fn review_rollout(
+    State(app): State<App>,
+    caller: Caller,
+    InService(service): InService,
+    path: PathParams,
+) -> ApiResult<Json<Review>> {
+    let review = queries::rollouts::review(
+        &app.store,
+        &app.registry,
+        &app.telemetry,
+        &service,
+        path.parsed("version")?,
+        &caller.source,
+    );
+    Ok(Json(review.await?))
 }
 
 /// Holds a rollout where it is.

@@ -1,7 +1,7 @@
 //! The routes for services, their instances and their receipts.
 
 use axum::extract::State;
-use fusebox_api::{Done, Instance, Page, Receipt, Service, ServiceSummary, Why};
+use fusebox_api::{Done, Instance, Page, Receipt, Service, ServiceSummary, ServiceSwitch, Why};
 use fusebox_control::{commands, paging::Paging, queries, writer::WriteRequest};
 use fusebox_shared::protocol::Snapshot;
 
@@ -21,6 +21,7 @@ pub async fn list_services(
 ) -> ApiResult<Json<Page<ServiceSummary>>> {
     Ok(Json(queries::services::list(
         &app.registry,
+        &app.troubles,
         path.get("env"),
         &paging,
     )?))
@@ -28,8 +29,12 @@ pub async fn list_services(
 
 /// A service and its switches.
 #[utoipa::path(get, path = "/api/v1/envs/{env}/services/{service}", responses((status = 200, body = Service)))]
-pub async fn get_service(InService(service): InService) -> Json<Service> {
-    Json(service.view(|view| view.service()))
+pub async fn get_service(State(app): State<App>, InService(service): InService) -> Json<Service> {
+    Json(queries::services::show(
+        &app.registry,
+        &app.troubles,
+        &service,
+    ))
 }
 
 /// What the service's agents should run now. Saved to a file, it is a bootstrap file.
@@ -88,4 +93,20 @@ pub async fn retire_instance(
     Ok(Json(
         commands::services::retire_instance(&request, &service, &name, why.reason.as_ref()).await?,
     ))
+}
+
+/// Lists the switches of all an environment's services, each with its state and its last use.
+#[utoipa::path(
+    get,
+    path = "/api/v1/envs/{env}/switches",
+    params(Paging),
+    responses((status = 200, body = Page<ServiceSwitch>))
+)]
+pub async fn list_switches(
+    State(app): State<App>,
+    path: PathParams,
+    Query(paging): Query<Paging>,
+) -> ApiResult<Json<Page<ServiceSwitch>>> {
+    let page = queries::services::list_switches(&app.registry, path.get("env"), &paging)?;
+    Ok(Json(page))
 }

@@ -49,6 +49,8 @@ pub struct HistoryParams {
     until: Option<Time>,
     /// The dependency whose calls and breakers are wanted. The default is all of them together.
     dependency: Option<String>,
+    /// If true, the range begins no earlier than the service's first data, and may have finer steps.
+    fit: Option<bool>,
 }
 
 /// A service's figures over time, with its breakers' states and its changes.
@@ -65,12 +67,14 @@ pub async fn get_history(
         last,
         until,
         dependency,
+        fit,
     }): Query<HistoryParams>,
 ) -> ApiResult<Json<History>> {
     let query = HistoryQuery {
         last,
         until,
         dependency: dependency.unwrap_or_default(),
+        fit: fit.unwrap_or(false),
     };
     Ok(Json(
         history::get(&app.telemetry, &app.registry, &app.store, service, query).await?,
@@ -80,7 +84,7 @@ pub async fn get_history(
 /// The fleet's figures, in Prometheus's text format.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, content_type = "text/plain", body = String)))]
 pub async fn get_metrics(State(app): State<App>, caller: Caller) -> ApiResult<impl IntoResponse> {
-    let text = metrics::render(app.writer.clone(), caller).await?;
+    let text = metrics::render(app.writer.clone(), app.troubles.clone(), caller).await?;
     Ok((
         [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
         text,

@@ -141,6 +141,27 @@ pub async fn rows(
     Ok(rows)
 }
 
+/// Returns the start of the service's oldest step.
+pub async fn first_data(db: &mut Connection, id: &ServiceId) -> Result<Option<i64>> {
+    let select = "SELECT start_at, packed FROM history_blocks
+                  WHERE environment = $1 AND service = $2 AND part = $3 AND width = $4
+                  ORDER BY start_at LIMIT 1";
+    let mut starts = Vec::new();
+    for tier in TIERS {
+        let select = service_query(id, select)
+            .bind(Part::Own as i64)
+            .bind(tier.width);
+        if let Some(found) = select.fetch_optional(&mut *db).await? {
+            let row = Row {
+                block: tier.block_at(Part::Own, found.try_get(0)?),
+                packed: found.try_get(1)?,
+            };
+            starts.push(row.first_step().unwrap_or(row.block.start));
+        }
+    }
+    Ok(starts.into_iter().min())
+}
+
 /// Loads the newest `limit` breaker intervals that have ended and overlap `range`. An empty
 /// `dependency` selects all dependencies.
 pub async fn spans(

@@ -9,8 +9,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use fusebox_domain::ids::ServiceId;
 use fusebox_shared::Time;
 use fusebox_telemetry::{
-    Block, BlockContents, BreakerInterval, CumulativeSample, DeltaTracker, PageWrite, Part,
-    SeriesSet, TIERS, Tier,
+    ALWAYS, Block, BlockContents, BreakerInterval, CumulativeSample, DeltaTracker, PageWrite, Part,
+    STEP, SeriesSet, TIERS, Tier, peaks::PeakSet, row::Row,
 };
 use sqlx::query;
 
@@ -42,17 +42,47 @@ async fn contents(
     })
 }
 
-async fn save_block(db: &mut Connection, id: &ServiceId, contents: &BlockContents) -> Result<()> {
+async fn save_block(
+    db: &mut Connection,
+    id: &ServiceId,
+    block: Block,
+    packed: Vec<u8>,
+) -> Result<()> {
     let upsert = "INSERT INTO history_blocks (environment, service, part, width, start_at, packed)
                   VALUES ($1, $2, $3, $4, $5, $6)
                   ON CONFLICT (environment, service, part, width, start_at) DO UPDATE SET packed = $6";
-    let Block { part, width, start } = contents.block;
+    let Block { part, width, start } = block;
     let upsert = service_query(id, upsert)
         .bind(part as i64)
         .bind(width)
         .bind(start);
-    upsert.bind(contents.pack()).execute(db).await?;
+    upsert.bind(packed).execute(db).await?;
     Ok(())
+}
+
+async fn delete_block(db: &mut Connection, id: &ServiceId, block: Block) -> Result<()> {
+    let delete = "DELETE FROM history_blocks
+                  WHERE environment = $1 AND service = $2 AND part = $3 AND width = $4 AND start_at = $5";
+    let delete = service_query(id, delete)
+        .bind(block.part as i64)
+        .bind(block.width)
+        .bind(block.start);
+    delete.execute(db).await?;
+    Ok(())
+}
+
+/// Loads a block of peaks, which is empty if it is not stored yet. Returns `None` if it cannot be
+/// decoded.
+async fn stored_peaks(
+    db: &mut Connection,
+    id: &ServiceId,
+    tier: Tier,
+    block: Block,
+) -> Result<Option<PeakSet>> {
+    let rows = rows_of(db, id, Part::Peaks, tier, block.start..block.start + 1).await?;
+    let mut peaks = PeakSet::new(tier.width);
+    let is_whole = rows.iter().all(|row| row.add_peaks_to(&mut peaks, ALWAYS));
+    Ok(is_whole.then_some(peaks))
 }
 
 async fn save_page(db: &mut Connection, id: &ServiceId, (number, bytes): PageWrite) -> Result<()> {
@@ -94,7 +124,7 @@ async fn with_delta(
                     contents.add_series_set(&steps);
                     blocks.push(contents);
                 }
-                None => left_over.absorb(&steps, fusebox_telemetry::ALWAYS),
+                None => left_over.absorb(&steps, ALWAYS),
             }
         }
         delta = left_over;
@@ -120,7 +150,7 @@ pub async fn add(
     };
 
     for contents in &blocks {
-        save_block(db, id, contents).await?;
+        save_block(db, id, contents.block, contents.pack()).await?;
     }
     for BreakerInterval {
         dependency,
@@ -153,7 +183,7 @@ pub async fn add(
 /// Lists the services that have blocks to roll up or to delete.
 pub async fn due(db: &mut Connection, now: Time) -> Result<Vec<ServiceId>> {
     let mut select = query(
-        "SELECT DISTINCT environment, service FROM history_blocks WHERE part IN (0, 1)
+        "SELECT DISTINCT environment, service FROM history_blocks WHERE part IN (0, 1, 2)
          AND ((width = $1 AND start_at < $2) OR (width = $3 AND start_at < $4) OR (width = $5 AND start_at < $6))",
     );
     for tier in TIERS {
@@ -170,8 +200,27 @@ pub async fn due(db: &mut Connection, now: Time) -> Result<Vec<ServiceId>> {
         .collect()
 }
 
-/// Moves the blocks that are due from `tier` to `next`. A block stays where it is if it cannot be
-/// decoded, or if the block that it would be added to cannot.
+/// Loads the rows that are due to leave `tier`, grouped by the block of `next` that they go to.
+async fn due_by_target(
+    db: &mut Connection,
+    id: &ServiceId,
+    part: Part,
+    [tier, next]: [Tier; 2],
+    now: Time,
+) -> Result<BTreeMap<Block, Vec<Row>>> {
+    let mut by_target = BTreeMap::<Block, Vec<Row>>::new();
+    for row in rows_of(db, id, part, tier, i64::MIN..tier.due_before(now.0)).await? {
+        by_target
+            .entry(next.block_at(part, row.block.start))
+            .or_default()
+            .push(row);
+    }
+    Ok(by_target)
+}
+
+/// Moves the blocks that are due from `tier` to `next`, and stores the peaks of those that leave
+/// the finest tier. A block stays where it is if it cannot be decoded, or if the block that it
+/// would be added to cannot.
 async fn move_blocks(
     db: &mut Connection,
     id: &ServiceId,
@@ -179,30 +228,55 @@ async fn move_blocks(
     [tier, next]: [Tier; 2],
     now: Time,
 ) -> Result<()> {
-    let mut by_target = BTreeMap::<Block, Vec<BlockContents>>::new();
-    for row in rows_of(db, id, part, tier, i64::MIN..tier.due_before(now.0)).await? {
-        if let Some(source) = decode(&row, id) {
-            by_target
-                .entry(next.block_at(part, source.block.start))
-                .or_default()
-                .push(source);
-        }
-    }
-    for (block, sources) in by_target {
+    for (block, rows) in due_by_target(db, id, part, [tier, next], now).await? {
         let Some(mut target) = contents(db, id, next, block).await? else {
             continue;
         };
-        for source in sources {
+        let mut finest_steps = SeriesSet::new(STEP);
+        let mut has_grown = false;
+        for row in rows {
+            let Some(source) = decode(&row, id) else {
+                continue;
+            };
             target.add_block(&source);
-            let delete = "DELETE FROM history_blocks
-                          WHERE environment = $1 AND service = $2 AND part = $3 AND width = $4 AND start_at = $5";
-            let delete = service_query(id, delete)
-                .bind(part as i64)
-                .bind(tier.width)
-                .bind(source.block.start);
-            delete.execute(&mut *db).await?;
+            has_grown = true;
+            if tier.width == STEP {
+                row.add_to(&mut finest_steps, |_| true, ALWAYS);
+            }
+            delete_block(db, id, row.block).await?;
         }
-        save_block(db, id, &target).await?;
+        if has_grown {
+            save_block(db, id, block, target.pack()).await?;
+        }
+
+        let peak_block = next.block_at(Part::Peaks, block.start);
+        if !finest_steps.series.is_empty()
+            && let Some(mut peaks) = stored_peaks(db, id, next, peak_block).await?
+        {
+            peaks.add_steps(&finest_steps);
+            save_block(db, id, peak_block, peaks.pack(peak_block)).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Does for blocks of peaks what [`move_blocks`] does for the others.
+async fn move_peaks(
+    db: &mut Connection,
+    id: &ServiceId,
+    [tier, next]: [Tier; 2],
+    now: Time,
+) -> Result<()> {
+    for (block, rows) in due_by_target(db, id, Part::Peaks, [tier, next], now).await? {
+        let Some(mut target) = stored_peaks(db, id, next, block).await? else {
+            continue;
+        };
+        for row in rows {
+            if row.add_peaks_to(&mut target, ALWAYS) {
+                delete_block(db, id, row.block).await?;
+            }
+        }
+        save_block(db, id, block, target.pack(block)).await?;
     }
     Ok(())
 }
@@ -214,10 +288,11 @@ pub async fn roll_up(db: &mut Connection, id: &ServiceId, now: Time) -> Result<(
         move_blocks(db, id, part, [steps, minutes], now).await?;
         move_blocks(db, id, part, [minutes, hours], now).await?;
     }
+    move_peaks(db, id, [minutes, hours], now).await?;
 
     // Anything older than the last tier's retention is deleted from every tier.
     let delete = "DELETE FROM history_blocks
-                  WHERE environment = $1 AND service = $2 AND part IN (0, 1) AND start_at < $3";
+                  WHERE environment = $1 AND service = $2 AND part IN (0, 1, 2) AND start_at < $3";
     service_query(id, delete)
         .bind(hours.due_before(now.0))
         .execute(&mut *db)
@@ -235,7 +310,7 @@ pub async fn roll_up(db: &mut Connection, id: &ServiceId, now: Time) -> Result<(
 }
 
 /// Decodes a row, or returns `None` if that fails. Such a row must be left unchanged.
-fn decode(row: &fusebox_telemetry::row::Row, id: &ServiceId) -> Option<BlockContents> {
+fn decode(row: &Row, id: &ServiceId) -> Option<BlockContents> {
     let contents = row.contents();
     if let Err(error) = &contents {
         let start = fusebox_shared::Time(row.block.start);

@@ -75,6 +75,8 @@ impl Storable for Handoff {
 #[derive(Serialize, Deserialize)]
 pub struct HandedOverrideRecord {
     id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
     item: ItemRecord,
     outcome: Option<String>,
 }
@@ -85,6 +87,7 @@ impl Storable for HandedOverride {
     fn to_record(&self) -> HandedOverrideRecord {
         HandedOverrideRecord {
             id: self.id.clone(),
+            name: self.name.clone(),
             item: self.item.to_record(),
             outcome: self.outcome.clone(),
         }
@@ -93,6 +96,7 @@ impl Storable for HandedOverride {
     fn from_record(record: HandedOverrideRecord) -> Self {
         Self {
             id: record.id,
+            name: record.name,
             item: Storable::from_record(record.item),
             outcome: record.outcome,
         }

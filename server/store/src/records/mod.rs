@@ -42,6 +42,10 @@ pub trait Storable {
 
     fn to_record(&self) -> Self::Record;
     fn from_record(record: Self::Record) -> Self;
+
+    fn to_json(&self) -> serde_json::Result<String> {
+        serde_json::to_string(&self.to_record())
+    }
 }
 
 /// A type that is its own record, because only the store or another replica ever reads its JSON. To
@@ -62,6 +66,11 @@ impl<T: OwnRecord> Storable for T {
 
     fn from_record(record: Self) -> Self {
         record
+    }
+
+    // A list of a whole fleet's agents is too large to copy on every flip.
+    fn to_json(&self) -> serde_json::Result<String> {
+        serde_json::to_string(self)
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
     yaml::{Content, Draft},
 };
 
-const UNREADABLE: &str = "The draft is not YAML that the form can read. Mend it in the YAML view.";
+const UNREADABLE: &str = "The draft is not YAML that the form can read. Fix it in the YAML view.";
 const CANNOT_EDIT: &str =
     "The form cannot change this without touching something else. Use the YAML view.";
 
@@ -44,6 +44,7 @@ fn content(kind: Kind, typed: &str) -> Content {
         .filter(|item| !item.is_empty());
     match kind {
         Kind::Text | Kind::Name => Content::text(typed),
+        Kind::Body => Content::text_or_json(typed),
         Kind::Errors => Content::list(items.flat_map(str::split_whitespace).map(Content::word)),
         Kind::Names => Content::list(items.flat_map(str::split_whitespace).map(Content::text)),
         Kind::Layers => {
@@ -84,7 +85,7 @@ pub fn set(text: &str, path: &str, typed: &str) -> Result<String, String> {
         .iter()
         .any(|group| rest.first() == Some(&group.block));
     let section_depth = if section.name.is_some() {
-        2
+        path.len() - rest.len()
     } else {
         usize::from(in_block)
     };
@@ -103,6 +104,9 @@ pub fn add(text: &str, path: &str) -> Result<String, String> {
     let draft = draft(text)?;
     let path = keys(path);
     let (section, rest) = Section::of(&path).ok_or(CANNOT_EDIT)?;
+    if section.is_route() && rest.is_empty() {
+        return add_route(draft, &path, section);
+    }
     if let (Some(name), []) = (section.name, rest) {
         name.parse::<Name>()?;
         if let Some(existing) = draft
@@ -130,11 +134,36 @@ pub fn add(text: &str, path: &str) -> Result<String, String> {
     set_content(draft, &path, Some(Content::block(required)))
 }
 
-/// Removes a block or a named section. If that leaves its top-level key empty, the key is removed
+/// Adds a route after the others. Its name and its pattern have its number, so that they differ
+/// from theirs.
+fn add_route(draft: Draft, path: &[&str], section: Section<'_>) -> Result<String, String> {
+    let number = section.name.unwrap_or_default();
+    let name = ("name", Content::text(&format!("route-{number}")));
+    let pattern = ("match", Content::text(&format!("GET /path-{number}/*")));
+    let route = Content::block([name, pattern].into_iter());
+    let list = &path[..path.len() - 1];
+    if draft.count(list) == 0 {
+        return set_content(draft, list, Some(Content::list([route].into_iter())));
+    }
+    set_content(draft, path, Some(route))
+}
+
+/// Removes a block, a route or a named section. If that leaves its top-level key empty, the key is removed
 /// too.
 pub fn remove(text: &str, path: &str) -> Result<String, String> {
     let draft = draft(text)?;
     let path = keys(path);
+    if let Some((section, [])) = Section::of(&path)
+        && section.is_route()
+    {
+        let list = &path[..path.len() - 1];
+        let removed = if draft.count(list) == 1 && draft.has(&path) {
+            list
+        } else {
+            &path
+        };
+        return set_content(draft, removed, None);
+    }
     let is_last = path.len() == 2 && draft.has(&path) && draft.keys(&path[..1]).len() == 1;
     set_content(draft, &path[..if is_last { 1 } else { path.len() }], None)
 }

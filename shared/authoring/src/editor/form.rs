@@ -8,7 +8,7 @@ use fusebox_shared::{
     policy::fields::{Absent, Field, Kind, PARTS, Part},
 };
 
-use super::{Block, EditorView, Input, OutlineGroup, notes};
+use super::{Block, EditorView, Input, OutlineGroup, RouteLink, notes};
 use crate::yaml::Draft;
 
 /// Splits a path such as `dependencies/db/timeout` into its keys.
@@ -16,7 +16,7 @@ pub fn keys(path: &str) -> Vec<&str> {
     path.split('/').filter(|key| !key.is_empty()).collect()
 }
 
-/// One page of the form: a part of the policy, or one named entry of a part.
+/// One page of the form: a part of the policy, one named entry of a part, or a route of either.
 #[derive(Clone, Copy)]
 pub struct Section<'a> {
     pub part: &'static Part,
@@ -26,6 +26,24 @@ pub struct Section<'a> {
 impl<'a> Section<'a> {
     /// Returns the section that `path` is in, and the keys that follow the section's own.
     pub fn of<'p>(path: &'p [&'a str]) -> Option<(Self, &'p [&'a str])> {
+        let (section, rest) = Self::top_level(path)?;
+        match (section.part.routes, rest) {
+            (Some(part), [key, number, rest @ ..]) if *key == part.key => Some((
+                Self {
+                    part,
+                    name: Some(number),
+                },
+                rest,
+            )),
+            _ => Some((section, rest)),
+        }
+    }
+
+    pub fn is_route(self) -> bool {
+        self.name.is_some() && self.part.entry.is_none()
+    }
+
+    fn top_level<'p>(path: &'p [&'a str]) -> Option<(Self, &'p [&'a str])> {
         match PARTS[1..]
             .iter()
             .find(|part| path.first() == Some(&part.key))
@@ -93,6 +111,8 @@ fn input(draft: &Draft, path: &[&str], field: &Field, view: &EditorView) -> Inpu
     let is_block = !choices.is_empty() && draft.is_block(path);
     let value = if is_block {
         String::new()
+    } else if field.kind == Kind::Body {
+        draft.shown_as_json(path)
     } else {
         draft.shown(path)
     };
@@ -108,7 +128,7 @@ fn input(draft: &Draft, path: &[&str], field: &Field, view: &EditorView) -> Inpu
             Absent::Default(words) | Absent::Means(words) => words.into(),
         },
         choices: choices.iter().map(|choice| (*choice).into()).collect(),
-        wide: matches!(field.kind, Kind::Text | Kind::Errors),
+        wide: matches!(field.kind, Kind::Text | Kind::Errors | Kind::Body),
         help: field.help.into(),
         note: String::new(),
         mistake: if is_block {
@@ -156,9 +176,48 @@ fn waivers(draft: &Draft, section_keys: &[&str], view: &EditorView) -> Option<Bl
     );
     (!inputs.is_empty()).then(|| Block {
         title: "Waivers".into(),
-        optional: None,
         inputs,
+        ..Block::default()
     })
+}
+
+/// Lists the routes of a section, in the order in which they are tried.
+fn routes(draft: &Draft, section_keys: &[&str], route: &Part, view: &EditorView) -> Block {
+    let list = [section_keys, &[route.key]].concat();
+    let count = draft.count(&list);
+    let link = |number: usize| {
+        let number = number.to_string();
+        let path = [&list[..], &[&number]].concat();
+        let shown = |field| draft.shown(&[&path[..], &[field]].concat());
+        RouteLink {
+            path: path.join("/"),
+            name: shown("name"),
+            pattern: shown("match"),
+            has_mistake: !mistake(&view.mistakes, &path).is_empty(),
+        }
+    };
+    Block {
+        title: route.title.into(),
+        new_route: Some(format!("{}/{}", list.join("/"), count + 1)),
+        routes: (1..=count).map(link).collect(),
+        ..Block::default()
+    }
+}
+
+/// Returns the heading of a named section or a route.
+pub fn heading(draft: &Draft, section: &str) -> Option<String> {
+    let path = keys(section);
+    let (section, _) = Section::of(&path)?;
+    if !section.is_route() {
+        return section.name.map(Into::into);
+    }
+    let name = draft.shown(&[&path[..], &["name"]].concat());
+    let name = if name.is_empty() {
+        section.name?
+    } else {
+        &name
+    };
+    Some(format!("route {name} of {}", path[path.len() - 3]))
 }
 
 /// Builds the form for the section at the path `section`.
@@ -178,10 +237,13 @@ pub fn blocks(
     for group in section.part.groups {
         let optional =
             (!group.block.is_empty()).then(|| [&section_keys[..], &[group.block]].concat());
-        let is_in_force = optional.as_ref().is_none_or(|path| draft.has(path));
-        let fields = if is_in_force { group.fields } else { &[] };
+        let is_dropped = section.part.can_drop(group)
+            && optional
+                .as_ref()
+                .is_some_and(|path| draft.shown(path).eq_ignore_ascii_case("none"));
+        let is_in_force = !is_dropped && optional.as_ref().is_none_or(|path| draft.has(path));
         let mut inputs = Vec::new();
-        for field in fields {
+        for field in section.part.fields(group).filter(|_| is_in_force) {
             let field_keys: Vec<_> = group.keys(field).collect();
             let path = [&section_keys[..], &field_keys[..]].concat();
             // `budget: none` turns off the fields of the budget.
@@ -190,19 +252,34 @@ pub fn blocks(
                 continue;
             }
             let mut input = input(draft, &path, field, view);
+            if section.part.inherits && !matches!(field.absent, Absent::Required(_)) {
+                input.placeholder = "inherited".into();
+            }
             let value = if input.value.is_empty() {
                 &input.placeholder
             } else {
                 &input.value
             };
-            input.note = notes::note(section, &field_keys, value, observed).unwrap_or_default();
+            if !section.is_route() {
+                input.note = notes::note(section, &field_keys, value, observed).unwrap_or_default();
+            }
             inputs.push(input);
         }
         blocks.push(Block {
             title: group.title.into(),
             inputs,
             optional: optional.map(|path| path.join("/")),
+            absent: if section.part.inherits && !is_dropped {
+                "As its dependency"
+            } else {
+                "Not used"
+            }
+            .into(),
+            ..Block::default()
         });
+    }
+    if let Some(route) = section.part.routes {
+        blocks.insert(1, routes(draft, &section_keys, route, view));
     }
     if section.part.takes_waivers
         && let Some(waivers) = waivers(draft, &section_keys, view)

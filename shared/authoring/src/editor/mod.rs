@@ -134,7 +134,7 @@ impl Editor {
                 let candidates = policies_in(&self.candidates);
                 let findings =
                     lint::review_either_way(&stable, &candidates, &[&policy], &self.observed);
-                view.annotations = self.annotations(&findings);
+                view.annotations = self.annotations(&policy, &findings);
                 view.changes = policy::diff(
                     self.stable.get(&self.service).map(|(_, stable)| stable),
                     &policy,
@@ -157,28 +157,23 @@ impl Editor {
         }
         if let Some(draft) = Draft::new(text) {
             view.outline = form::outline(&draft);
+            view.heading = form::heading(&draft, section);
             view.blocks = form::blocks(&draft, section, &view, self.observed.get(&self.service));
         }
         view
     }
 
-    fn annotations(&self, findings: &[Finding]) -> Vec<Annotation> {
+    fn annotations(&self, policy: &Policy, findings: &[Finding]) -> Vec<Annotation> {
         let checked = findings
             .iter()
             .filter(|finding| finding.level != Level::NotChecked)
             .map(|finding| Annotation {
-                level: finding.level,
-                waived: finding.waived.is_some(),
-                blocks: finding.blocks(),
-                rule: finding.rule.to_string(),
-                place: finding.place(),
-                words: format!("{}{}", finding.message, finding.note()),
                 section: (finding.service == self.service).then(|| {
-                    finding
-                        .dependency
-                        .as_ref()
-                        .map_or(String::new(), |name| format!("dependencies/{name}"))
+                    finding.dependency.as_ref().map_or(String::new(), |name| {
+                        format!("dependencies/{}", policy.dependency_of(name))
+                    })
                 }),
+                ..finding.into()
             });
         let unchecked = not_checked(findings)
             .into_iter()

@@ -22,7 +22,7 @@ fn latency(flow: &Flow, limit: &str) -> Option<String> {
         )
     });
     Some(format!(
-        "Observed p99 {p99} ms, p50 {p50} ms.{}",
+        "Recently, 99% took up to {p99} ms, and half up to {p50} ms.{}",
         over.unwrap_or_default()
     ))
 }
@@ -53,9 +53,13 @@ pub fn note(
         ["timeout" | "deadline" | "under"] | ["breaker", "slow_call"] | ["hedge", "after"] => {
             or_no_traffic(flow.and_then(|flow| latency(flow, value)))
         }
-        [.., "max_concurrent"] => or_no_traffic(
-            flow.map(|flow| format!("{} About {} at once.", rate(flow), figure(flow.in_flight()))),
-        ),
+        [.., "max_concurrent"] => or_no_traffic(flow.map(|flow| {
+            format!(
+                "{} About {} are in progress at once.",
+                rate(flow),
+                figure(flow.in_flight())
+            )
+        })),
         ["rate_limit", "rate"] => {
             let fleet = observed
                 .map(|traffic| traffic.instances)

@@ -4,7 +4,7 @@
 //! A `path` here is the keys that lead to something, joined by `/`. No name can contain that
 //! character.
 
-use fusebox_api::{Level, Waterfall};
+use fusebox_api::{Finding, Level, Waterfall};
 use fusebox_shared::{document::Diagnostic, policy::settings::FieldChange, wire};
 
 wire! {
@@ -23,6 +23,8 @@ wire! {
         pub waterfall: Option<Waterfall>,
         /// The sections of the draft. It is empty if the text is not YAML.
         pub outline: Vec<OutlineGroup>,
+        /// The heading of the section that was asked for, if it is one that can be removed.
+        pub heading: Option<String>,
         /// The form of the section that was asked for. It is empty if there is no such section.
         pub blocks: Vec<Block>,
     }
@@ -49,13 +51,27 @@ wire! {
         pub names: Vec<String>,
     }
 
+    /// One of a section's routes, which has a form of its own.
+    pub struct RouteLink {
+        pub path: String,
+        pub name: String,
+        pub pattern: String,
+        pub has_mistake: bool,
+    }
+
     /// A group of inputs in the form.
+    #[derive(Default)]
     pub struct Block {
         pub title: String,
         /// The path of the block, if it may be left out. Such a block has inputs only while the
         /// draft has it.
         pub optional: Option<String>,
+        /// What it means that the block is left out.
+        pub absent: String,
         pub inputs: Vec<Input>,
+        /// For the list of a section's routes, this is the path at which to add one.
+        pub new_route: Option<String>,
+        pub routes: Vec<RouteLink>,
     }
 
     /// One field of the form.
@@ -87,6 +103,20 @@ wire! {
         /// The settings that would change from their version to the draft.
         pub changes: Vec<FieldChange>,
         pub comments: Vec<String>,
+    }
+}
+
+impl From<&Finding> for Annotation {
+    fn from(finding: &Finding) -> Self {
+        Self {
+            level: finding.level,
+            waived: finding.waived.is_some(),
+            blocks: finding.blocks(),
+            rule: finding.rule.to_string(),
+            place: finding.place(),
+            words: format!("{}{}", finding.message, finding.note()),
+            section: None,
+        }
     }
 }
 

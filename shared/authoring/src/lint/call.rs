@@ -33,7 +33,22 @@ fn is_status(statuses: &[u16]) -> impl Fn(ErrorClass) -> bool {
     |error| matches!(error, ErrorClass::Status(status) if statuses.contains(&status))
 }
 
-pub fn check<'a>(call: Call<'a>, found: &mut Vec<Found<'a>>) {
+/// Checks a dependency and its routes. A finding that a route has only inherited is not repeated.
+pub fn check_with_routes<'a>(call: Call<'a>, found: &mut Vec<Found<'a>>) {
+    let mut own = Vec::new();
+    check(call, &mut own);
+    let mut of_routes = Vec::new();
+    for route in call.routes() {
+        check(route, &mut of_routes);
+    }
+    of_routes.retain(|route| {
+        !own.iter()
+            .any(|inherited| inherited.finding.message == route.finding.message)
+    });
+    found.extend(own.into_iter().chain(of_routes));
+}
+
+fn check<'a>(call: Call<'a>, found: &mut Vec<Found<'a>>) {
     let Call {
         policy,
         name,
@@ -87,10 +102,12 @@ pub fn check<'a>(call: Call<'a>, found: &mut Vec<Found<'a>>) {
         found.push(call.found(Rule::MissingIsolation, Warning, lacking));
     }
     let is_relieved = || {
-        policy
-            .switches
-            .values()
-            .any(|switch| switch.relieves.contains(name))
+        policy.switches.values().any(|switch| {
+            switch
+                .relieves
+                .iter()
+                .any(|relieved| **relieved == *policy.dependency_of(name))
+        })
     };
     if !settings.required && settings.fallback.is_none() && !is_relieved() {
         let message =

@@ -79,7 +79,7 @@ impl<'a> Graph<'a> {
                 .map(|call| Edge {
                     from,
                     to: numbers[callee(call)],
-                    call,
+                    call: call.most_repeated(),
                 })
                 .collect()
         };

@@ -108,6 +108,30 @@ impl<'a> Call<'a> {
             })
     }
 
+    /// Returns the calls of each route, which go by the route's full name.
+    fn routes(self) -> impl Iterator<Item = Self> {
+        self.settings.routes.iter().map(move |route| Self {
+            name: &route.full_name,
+            settings: &route.settings,
+            ..self
+        })
+    }
+
+    /// Returns this call with the settings of the route that makes the most attempts, unless the
+    /// dependency's own make as many.
+    fn most_repeated(self) -> Self {
+        let attempts =
+            |call: &Self| call.max_attempts() * if call.settings.hedge.is_some() { 2 } else { 1 };
+        let most = self
+            .routes()
+            .max_by_key(attempts)
+            .filter(|route| attempts(route) > attempts(&self));
+        Self {
+            settings: most.map_or(self.settings, |route| route.settings),
+            ..self
+        }
+    }
+
     fn waiver(self, rule: Rule) -> Option<String> {
         self.settings
             .waive
@@ -157,7 +181,7 @@ fn find<'a>(
         let is_checked = is_in_scope(&policy.service);
         for call in Call::all(policy) {
             if is_checked {
-                call::check(call, &mut found);
+                call::check_with_routes(call, &mut found);
                 traffic::check(call, observed.get(&policy.service), &mut found);
             }
             if is_checked || is_in_scope(&call.settings.service) {

@@ -137,38 +137,87 @@ pub fn check<'a>(policy: &'a Policy, found: &mut Vec<Found<'a>>) {
         );
         found.push(service_finding(Level::Warning, message).sized((sum - deadline).as_secs_f64()));
     }
-    found.extend(overruns.map(|(call, WorstCase { time, arithmetic, .. })| {
-        let message = format!(
-            "It can take {arithmetic} against a deadline of {allowed}. Lower its timeout or attempts, or set total_timeout."
-        );
-        call.found(Rule::DeadlineOverrun, Level::Error, message).sized((*time - deadline).as_secs_f64())
-    }));
+    found.extend(overruns.map(|(call, worst)| overrun(*call, worst, deadline)));
+
+    // Nothing says which inbound route makes a call, so a route need only fit the longest of them.
+    let route_deadlines = policy
+        .inbound
+        .routes
+        .iter()
+        .filter_map(|route| route.deadline);
+    let deadline = route_deadlines.fold(deadline, Duration::max);
+    for (call, inherited) in steps.iter().flatten() {
+        for route in call.routes() {
+            let own = worst(route);
+            if own.time > deadline && own.time > inherited.time {
+                found.push(overrun(route, &own, deadline));
+            }
+        }
+    }
+}
+
+fn overrun<'a>(call: Call<'a>, worst: &WorstCase, deadline: Duration) -> Found<'a> {
+    let message = format!(
+        "It can take {} against a deadline of {}. Lower its timeout or attempts, or set total_timeout.",
+        worst.arithmetic,
+        millis(deadline)
+    );
+    call.found(Rule::DeadlineOverrun, Level::Error, message)
+        .sized((worst.time - deadline).as_secs_f64())
 }
 
 /// Checks that the callee does not keep working after this call has timed out.
-pub fn check_callee_deadline<'a>(call: Call<'a>, callee: Option<&Policy>) -> Option<Found<'a>> {
-    let service = &call.settings.service;
-    let timeout = call.settings.timeout;
-    let (level, message) = match callee.map(|callee| callee.inbound.deadline) {
-        None => (
-            Level::NotChecked,
-            "The service that it calls has no policy here.".into(),
-        ),
-        Some(None) => (
-            Level::NotChecked,
-            "The service that it calls has no inbound.deadline.".into(),
-        ),
-        Some(Some(deadline)) if deadline <= timeout => return None,
-        Some(Some(deadline)) => {
-            let [extra, deadline, timeout] = [deadline - timeout, deadline, timeout].map(millis);
-            let message = format!(
-                "{service} may work for {deadline} ms, but is given up on after {timeout}: {extra} ms for an answer \
-                 that nobody waits for. Shorten its deadline, or raise this timeout."
-            );
-            (Level::Warning, message)
-        }
+pub fn check_callee_deadline<'a>(call: Call<'a>, callee: Option<&Policy>) -> Vec<Found<'a>> {
+    let not_checked = |why: &str| call.found(Rule::ChildOutlivesParent, Level::NotChecked, why);
+    let Some(Policy { inbound, .. }) = callee else {
+        return vec![not_checked("The service that it calls has no policy here.")];
     };
-    Some(call.found(Rule::ChildOutlivesParent, level, message))
+    let mut found = Vec::from_iter(match inbound.deadline {
+        Some(deadline) => outlives(call, deadline),
+        None => Some(not_checked(
+            "The service that it calls has no inbound.deadline.",
+        )),
+    });
+    for (route, own) in call.settings.routes.iter().zip(call.routes()) {
+        let served_by = inbound
+            .routes
+            .iter()
+            .find(|inbound| inbound.pattern.covers(&route.pattern));
+        let deadline = served_by
+            .and_then(|inbound| inbound.deadline)
+            .or(inbound.deadline);
+        let is_as_dependency =
+            (own.settings.timeout, deadline) == (call.settings.timeout, inbound.deadline);
+        if !is_as_dependency && !own.settings.stream {
+            found.extend(deadline.and_then(|deadline| outlives(own, deadline)));
+        }
+    }
+    found
+}
+
+fn outlives(call: Call<'_>, deadline: Duration) -> Option<Found<'_>> {
+    let (service, timeout) = (&call.settings.service, call.settings.timeout);
+    if deadline <= timeout {
+        return None;
+    }
+    let [extra, deadline, timeout] = [deadline - timeout, deadline, timeout].map(millis);
+    let message = format!(
+        "{service} may work for {deadline} ms, but is given up on after {timeout}: {extra} ms for an answer \
+         that nobody waits for. Shorten its deadline, or raise this timeout."
+    );
+    Some(call.found(Rule::ChildOutlivesParent, Level::Warning, message))
+}
+
+/// Adds the routes that can take longer than their dependency's other calls.
+fn with_slower_routes(step: Vec<(Call<'_>, WorstCase)>) -> Vec<(Call<'_>, WorstCase)> {
+    let mut all = Vec::new();
+    for (call, inherited) in step {
+        let usual_time = inherited.time;
+        all.push((call, inherited));
+        let routes = call.routes().map(|route| (route, worst(route)));
+        all.extend(routes.filter(|(_, own)| own.time > usual_time));
+    }
+    all
 }
 
 /// Lays out the worst case of each call on a timeline, in the order that lint adds them up.
@@ -177,6 +226,7 @@ pub fn waterfall(policy: &Policy) -> Waterfall {
     let mut bars = Vec::new();
     let mut start = Duration::ZERO;
     for step in steps(policy) {
+        let step = with_slower_routes(step);
         let length = longest(&step);
         for (
             call,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fusebox_api::{Flow, Level, Observed};
 use fusebox_shared::{
-    policy::{Rule, Window},
+    policy::{Dependency, Route, Rule, Window},
     quantity::millis,
     text::{count, figure, share},
 };
@@ -22,36 +22,71 @@ enum Verdict {
 }
 
 pub fn check<'a>(call: Call<'a>, observed: Option<&Observed>, found: &mut Vec<Found<'a>>) {
-    let settings = call.settings;
-    let flow = observed
-        .and_then(|observed| observed.dependencies.get(call.name.as_str()))
-        .filter(|flow| flow.sample_count() > 0);
-    let mut report = |rule, verdict| {
-        let (level, message) = match verdict {
-            Verdict::Pass => return,
-            Verdict::TooLittleTraffic => (
-                Level::NotChecked,
-                "Too little of its traffic has been seen.".into(),
-            ),
-            Verdict::Warning(message) => (Level::Warning, message),
+    let flow_of = |name: &str| observed?.dependencies.get(name).cloned();
+    for rule in [
+        Rule::TightTimeout,
+        Rule::BulkheadTooSmall,
+        Rule::BreakerCannotTrip,
+    ] {
+        let has_its_own = |route: &Route| match rule {
+            Rule::TightTimeout => route.settings.timeout != call.settings.timeout,
+            Rule::BulkheadTooSmall => route.has_own_bulkhead,
+            _ => route.has_own_breaker,
         };
-        found.push(call.found(rule, level, message).about("traffic"));
-    };
-
-    report(Rule::TightTimeout, check_timeout(flow, settings.timeout));
-    if let Some(bulkhead) = &settings.bulkhead {
-        report(
-            Rule::BulkheadTooSmall,
-            check_bulkhead(flow, bulkhead.max_concurrent),
-        );
+        // The dependency's setting applies to the calls that no route takes away from it.
+        let mut remaining = flow_of(call.name);
+        for (route, route_call) in call.settings.routes.iter().zip(call.routes()) {
+            if !has_its_own(route) {
+                continue;
+            }
+            let flow = flow_of(&route.full_name);
+            if let Some((whole, part)) = remaining.as_mut().zip(flow.as_ref()) {
+                subtract(whole, part);
+            }
+            found.extend(judge(route_call, rule, flow.as_ref()));
+        }
+        found.extend(judge(call, rule, remaining.as_ref()));
     }
-    if let Some(breaker) = &settings.breaker
-        && let Window::Time(window) = breaker.window
-    {
-        report(
-            Rule::BreakerCannotTrip,
-            check_window(flow, window, breaker.min_calls),
-        );
+}
+
+fn subtract(whole: &mut Flow, part: &Flow) {
+    let total_ms = |flow: &Flow| flow.mean_ms * flow.sample_count() as f64;
+    let remaining_ms = (total_ms(whole) - total_ms(part)).max(0.0);
+    for (bound, count) in &mut whole.buckets {
+        *count = count.saturating_sub(part.buckets.get(bound).copied().unwrap_or(0));
+    }
+    whole.per_instance = (whole.per_instance - part.per_instance).max(0.0);
+    whole.mean_ms = remaining_ms / whole.sample_count().max(1) as f64;
+}
+
+fn judge<'a>(call: Call<'a>, rule: Rule, flow: Option<&Flow>) -> Option<Found<'a>> {
+    let flow = flow.filter(|flow| flow.sample_count() > 0);
+    let (level, message) = match verdict(rule, call.settings, flow)? {
+        Verdict::Pass => return None,
+        Verdict::TooLittleTraffic => (
+            Level::NotChecked,
+            "Too little of its traffic has been seen.".into(),
+        ),
+        Verdict::Warning(message) => (Level::Warning, message),
+    };
+    Some(call.found(rule, level, message).about("traffic"))
+}
+
+/// Returns `None` if the settings have nothing that the rule is about.
+fn verdict(rule: Rule, settings: &Dependency, flow: Option<&Flow>) -> Option<Verdict> {
+    match rule {
+        Rule::TightTimeout => Some(check_timeout(flow, settings.timeout)),
+        Rule::BulkheadTooSmall => Some(check_bulkhead(
+            flow,
+            settings.bulkhead.as_ref()?.max_concurrent,
+        )),
+        _ => {
+            let breaker = settings.breaker.as_ref()?;
+            let Window::Time(window) = breaker.window else {
+                return None;
+            };
+            Some(check_window(flow, window, breaker.min_calls))
+        }
     }
 }
 

@@ -46,6 +46,16 @@ impl Content {
         }
     }
 
+    /// Makes a list or a block if `text` is one in JSON, and otherwise a string.
+    pub fn text_or_json(text: &str) -> Self {
+        match serde_json::from_str(text) {
+            Ok(json @ (serde_json::Value::Array(_) | serde_json::Value::Object(_))) => {
+                Self(Node::from_json(&json).value)
+            }
+            _ => Self::text(text),
+        }
+    }
+
     pub fn list(items: impl Iterator<Item = Self>) -> Self {
         Self(Value::List(
             items
@@ -87,6 +97,22 @@ impl Draft {
 
     pub fn is_block(&self, path: &[&str]) -> bool {
         matches!(self.root.get_path(path), Some(Value::Map(_)))
+    }
+
+    /// Returns the number of items in the list at `path`.
+    pub fn count(&self, path: &[&str]) -> usize {
+        match self.root.get_path(path) {
+            Some(Value::List(items)) => items.len(),
+            _ => 0,
+        }
+    }
+
+    /// Like [`shown`](Self::shown), but with a list or a block as JSON.
+    pub fn shown_as_json(&self, path: &[&str]) -> String {
+        match self.root.get_path(path) {
+            Some(value @ (Value::List(_) | Value::Map(_))) => value.to_json().to_string(),
+            _ => self.shown(path),
+        }
     }
 
     pub fn keys(&self, path: &[&str]) -> Vec<&str> {

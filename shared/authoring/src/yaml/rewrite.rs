@@ -3,11 +3,11 @@
 
 use std::ops::Range;
 
-use fusebox_shared::document::Value;
+use fusebox_shared::document::{Node, Value};
 
 use super::{
-    value::ValueExt,
-    write::{emit, scalar, to_flow_style},
+    value::{ValueExt, item_index},
+    write::{emit, item_line, scalar, to_flow_style},
 };
 
 pub(super) fn indent_of(line: &str) -> usize {
@@ -88,13 +88,21 @@ pub(super) fn rewrite(
     if let (Some(old_index), Some(entry)) = (old_index, new_entry) {
         let before = &old.entries()[old_index].node.value;
         let after = &entry.node.value;
-        let comment = comment_of(&lines[replaced.start]);
-        let head = lines[replaced.start]
+        let first_line = lines[replaced.start].clone();
+        let comment = comment_of(&first_line);
+        let head = first_line
             .strip_suffix(comment)
             .unwrap_or_default()
             .trim_end();
         let below = replaced.start + 1..replaced.end;
         let is_block_style = opens_block(head, &lines[below.clone()]);
+        if let (Value::List(before), Value::List(after)) = (before, after)
+            && depth + 1 < path.len()
+            && is_block_style
+            && rewrite_item(lines, below.clone(), (before, after), path, depth + 1).is_some()
+        {
+            return;
+        }
         if depth + 1 < path.len()
             && is_block_style
             && !before.entries().is_empty()
@@ -117,6 +125,59 @@ pub(super) fn rewrite(
         emit(entry, indent, &mut replacement);
     }
     lines.splice(replaced, replacement);
+}
+
+/// Rewrites the one item that `path` names in the list at `range`, whose items each begin with a
+/// dash. Returns `None`, and changes nothing, if the list is not written like that.
+fn rewrite_item(
+    lines: &mut Vec<String>,
+    range: Range<usize>,
+    (old, new): (&[Node], &[Node]),
+    path: &[&str],
+    depth: usize,
+) -> Option<()> {
+    let content: Vec<_> = range
+        .filter(|number| has_content(&lines[*number]))
+        .collect();
+    let indent = indent_of(&lines[*content.first()?]);
+    let continues_item = |_: &usize, number: &usize| {
+        indent_of(&lines[*number]) > indent || !lines[*number].trim_start().starts_with('-')
+    };
+    let items: Vec<_> = content
+        .chunk_by(continues_item)
+        .map(|item| item[0]..item[item.len() - 1] + 1)
+        .collect();
+    let index = item_index(path[depth])?;
+    if items.len() != old.len() || !lines[content[0]].trim_start().starts_with('-') {
+        return None;
+    }
+    let Some(item) = items.get(index).cloned() else {
+        lines.insert(items.last()?.end, item_line(&new.last()?.value, indent));
+        return Some(());
+    };
+    if new.len() < old.len() {
+        lines.drain(item);
+        return Some(());
+    }
+    let after = &new[index].value;
+    let first = &lines[item.start];
+    let is_block_style = !first[indent + 1..].trim_start().starts_with('{');
+    if !is_block_style || after.entries().is_empty() || depth + 1 == path.len() {
+        let line = item_line(after, indent) + comment_of(first);
+        lines.splice(item, [line]);
+        return Some(());
+    }
+    // Without its dash, the item is an ordinary block.
+    let mut block: Vec<_> = lines[item.clone()].to_vec();
+    block[0].replace_range(indent..=indent, " ");
+    let whole = 0..block.len();
+    rewrite(&mut block, whole, &old[index].value, after, path, depth + 1);
+    block
+        .iter_mut()
+        .find(|line| has_content(line))?
+        .replace_range(indent..=indent, "-");
+    lines.splice(item, block);
+    Some(())
 }
 
 /// Whether an entry whose first line is `head` has its value in block style on the lines `below`.

@@ -1,7 +1,12 @@
 //! Looks up and changes the parts of a parsed document by their path, with the same rules about
-//! letter case as the policy parser.
+//! letter case as the policy parser. A path names an item of a list by its number, counted from 1.
 
-use fusebox_shared::document::{Entry, Value};
+use fusebox_shared::document::{Entry, Node, Value};
+
+/// Returns the index of the item of a list that `key` names.
+pub(super) fn item_index(key: &str) -> Option<usize> {
+    key.parse::<usize>().ok()?.checked_sub(1)
+}
 
 /// Looks up and changes the parts of a parsed value by their path.
 pub(super) trait ValueExt: Sized {
@@ -33,6 +38,9 @@ impl ValueExt for Value {
         path.iter()
             .enumerate()
             .try_fold(self, |value, (depth, key)| {
+                if let Self::List(items) = value {
+                    return Some(&items.get(item_index(key)?)?.value);
+                }
                 Some(
                     &value.entries()[value.position(key, depth, path)?]
                         .node
@@ -42,6 +50,20 @@ impl ValueExt for Value {
     }
 
     fn set(&mut self, path: &[&str], depth: usize, wanted: Option<Self>) {
+        if let Self::List(items) = self
+            && let Some(index) = item_index(path[depth])
+        {
+            if index >= items.len() {
+                items.push(Node::without_location(Self::Null));
+            }
+            let index = index.min(items.len() - 1);
+            match wanted {
+                _ if depth + 1 < path.len() => items[index].value.set(path, depth + 1, wanted),
+                Some(value) => items[index].value = value,
+                None => drop(items.remove(index)),
+            }
+            return;
+        }
         let position = self.position(path[depth], depth, path);
         if !matches!(self, Self::Map(_)) {
             *self = Self::Map(Vec::new());

@@ -70,9 +70,25 @@ pub fn yaml_of(document: &serde_json::Value) -> String {
     lines.join("\n") + "\n"
 }
 
+/// Writes one item of a list on a line of its own.
+pub(super) fn item_line(value: &Value, indent: usize) -> String {
+    format!("{:indent$}- {}", "", to_flow_style(value, false))
+}
+
 /// Appends the lines of `entry` in block style.
 pub(super) fn emit(entry: &Entry, indent: usize, lines: &mut Vec<String>) {
     let head = format!("{:indent$}{}:", "", scalar(&entry.key, true));
+    if let Value::List(items) = &entry.node.value
+        && items.iter().any(|item| matches!(item.value, Value::Map(_)))
+    {
+        lines.push(head);
+        lines.extend(
+            items
+                .iter()
+                .map(|item| item_line(&item.value, indent + INDENT)),
+        );
+        return;
+    }
     match entry.node.value.entries() {
         [] => lines.push(format!(
             "{head} {}",

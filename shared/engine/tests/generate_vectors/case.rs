@@ -23,7 +23,11 @@ pub struct CallPlan {
     pub upload: Option<u64>,
     /// How long a successful answer's body takes, and how it ends.
     pub stream: Option<(u64, Outcome)>,
+    /// Whether that answer is a stream, such as one of server-sent events.
+    pub is_event_stream: bool,
     pub waits_for_caller: bool,
+    /// For a body that is sent as it arrives, how long the caller pauses before it ends the body.
+    pub sends_for: Option<u64>,
 }
 
 #[derive(Clone)]

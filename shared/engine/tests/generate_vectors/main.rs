@@ -56,6 +56,7 @@ fn the_committed_vectors_are_current_and_reach_every_counter() {
         ("pairs", cases::pairs()),
         ("settings", cases::settings()),
         ("overrides", cases::overrides()),
+        ("routes", cases::routes()),
         ("inbound", cases::inbound()),
         ("switches", cases::switches()),
     ] {
@@ -71,7 +72,11 @@ fn the_committed_vectors_are_current_and_reach_every_counter() {
         );
         all_text += &text;
     }
-    let is_missing = |counter: &&Counter| !all_text.contains(&format!("\"{counter}\":"));
+    // The engine does not decide these two, which belong to HTTP's cache.
+    let of_http = [Counter::CacheHits, Counter::Coalesced];
+    let is_missing = |counter: &&Counter| {
+        !of_http.contains(counter) && !all_text.contains(&format!("\"{counter}\":"))
+    };
     let missing: Vec<_> = Counter::ALL.iter().filter(is_missing).collect();
     assert!(missing.is_empty(), "no vector reaches {missing:?}");
 }

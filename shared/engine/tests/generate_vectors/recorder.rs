@@ -9,8 +9,8 @@ use std::{
 };
 
 use fusebox_engine::{
-    AdmissionPermit, AdmissionRequest, AgentState, AttemptPermit, CallOptions, DependencyState,
-    Execution, Host, Identity, Leg, Outcome, Step, Tick,
+    AdmissionPermit, AdmissionRequest, AgentState, Assignment, AttemptPermit, CallOptions,
+    DependencyState, Execution, Host, Identity, Leg, Outcome, Step, Tick,
 };
 use fusebox_shared::{
     Name, Time,
@@ -43,6 +43,8 @@ enum Scheduled {
 struct Call {
     plan: CallPlan,
     execution: Execution,
+    assignment: Assignment,
+    began_at: u64,
     timer: Option<u64>,
     requests_sent: usize,
     /// The number of the request that each leg has in flight.
@@ -310,7 +312,17 @@ impl Recorder {
         let now = tick(self.now);
         self.last_id += 1;
         let id = self.last_id;
+        let request = plan.options["request"]
+            .as_str()
+            .and_then(|request| request.split_once(' '));
+        let assignment =
+            self.with_state(|state| state.assign(request, plan.options["partition"].as_str()));
+        let settings = self.with_state(|state| state.settings_for(assignment).clone());
         let options = CallOptions {
+            assignment,
+            is_switched_off: settings
+                .switches()
+                .any(|name| !self.agent.switches.check(name, None, || self.random)),
             deadline: now.within(plan.options["allowed"].as_u64().map(Duration::from_millis)),
             replayable: plan.options["replayable"] != false,
             idempotent: plan.options["idempotent"] != false,
@@ -328,6 +340,8 @@ impl Recorder {
             Call {
                 plan,
                 execution,
+                assignment,
+                began_at: self.now,
                 timer: None,
                 requests_sent: 0,
                 in_flight: [None; 2],
@@ -340,11 +354,18 @@ impl Recorder {
 
     fn poll(&mut self, id: usize) {
         let now = tick(self.now);
-        let is_waiting = self.calls[&id].plan.waits_for_caller;
-        let input =
-            json!({ "do": "poll", "call": id, "waiting_for_caller": is_waiting.then_some(true) });
+        let Call { plan, began_at, .. } = &self.calls[&id];
+        let upload_ends_at = plan.sends_for.map(|time| began_at + time);
+        let is_waiting = plan.waits_for_caller || upload_ends_at > Some(self.now);
+        let last_upload_at = upload_ends_at.map(|end| if is_waiting { *began_at } else { end });
+        let input = json!({
+            "do": "poll", "call": id, "waiting_for_caller": is_waiting.then_some(true), "last_upload_at": last_upload_at,
+        });
         self.drive(id, input, |execution, state, host| {
             execution.set_waiting_for_caller(is_waiting);
+            if let Some(at) = last_upload_at {
+                execution.set_last_upload(tick(at));
+            }
             execution.poll(state, now, host)
         });
     }
@@ -354,11 +375,15 @@ impl Recorder {
         let call = self.calls.get_mut(&id).unwrap();
         call.in_flight[leg as usize] = None;
         if let (Some((takes, outcome)), Outcome::Success) = (call.plan.stream, reply.outcome) {
-            let permit = call.execution.accept(leg);
+            let mut permit = call.execution.accept(leg);
+            let is_stream = call.plan.is_event_stream;
+            if is_stream {
+                self.with_state(|state| state.begin_stream(&mut permit, now));
+            }
             self.schedule(self.now + takes, Scheduled::BodyEnded(id, permit, outcome));
             return self.drive(
                 id,
-                json!({ "do": "accept", "call": id, "leg": word(leg) }),
+                json!({ "do": "accept", "call": id, "leg": word(leg), "stream": is_stream.then_some(true) }),
                 |_, _, _| Step::Succeeded,
             );
         }
@@ -397,11 +422,11 @@ impl Recorder {
                 }
             );
         output["keep_error"] = json!(has_new_error.then(|| call.execution.keeps_last_error()));
-        output["breaker"] = json!(self.with_state(|state| state.breaker_state()));
+        output["breaker"] = json!(self.with_state(|state| state.breaker_state(call.assignment)));
         if output["fallback"] == true
             && let Step::Failed(cause) = step
         {
-            self.with_state(|state| state.record_fallback(cause));
+            self.with_state(|state| state.record_fallback(call.assignment, cause));
         }
         call.timer = None;
         self.calls.insert(id, call);
@@ -459,6 +484,13 @@ impl Recorder {
                 &mut output,
                 json!({ "counts": db.counts, "busy_ms": db.busy_ms, "waited_ms": db.waited_ms }),
             );
+        }
+        if !status.slices.is_empty() {
+            let counts = status
+                .slices
+                .iter()
+                .map(|(name, slice)| (name, json!(slice.counts)));
+            output["slices"] = counts.collect();
         }
         if let Some(inbound) = status.inbound {
             output["served"] = json!(inbound.served);

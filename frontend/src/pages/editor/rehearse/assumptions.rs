@@ -9,16 +9,8 @@ use crate::{
     browser::address::Address,
     components::{rows, selector},
     derived::Derived,
+    model::rehearsal::field_name,
 };
-
-/// Splits an assumption's key into its service, which is empty for a general assumption, and the
-/// rest.
-fn halves(assumption: &Assumption) -> (&str, &str) {
-    assumption
-        .key
-        .split_once('/')
-        .unwrap_or(("", &assumption.key))
-}
 
 pub fn assumptions(state: RehearsalState, all: Derived<Vec<Assumption>>) -> AnyView {
     let address = state.editor.address;
@@ -26,7 +18,7 @@ pub fn assumptions(state: RehearsalState, all: Derived<Vec<Assumption>>) -> AnyV
         selector(all, move |all| {
             Vec::from_iter(
                 all.iter()
-                    .filter(|assumption| halves(assumption).0 == service)
+                    .filter(|assumption| assumption.service().unwrap_or("") == service)
                     .cloned(),
             )
         })
@@ -35,7 +27,7 @@ pub fn assumptions(state: RehearsalState, all: Derived<Vec<Assumption>>) -> AnyV
     let services = selector(all, |all| {
         let mut services = Vec::from_iter(
             all.iter()
-                .map(|assumption| halves(assumption).0.to_owned())
+                .filter_map(|assumption| assumption.service().map(str::to_owned))
                 .filter(|service| !service.is_empty()),
         );
         services.dedup();
@@ -59,7 +51,7 @@ pub fn assumptions(state: RehearsalState, all: Derived<Vec<Assumption>>) -> AnyV
     };
     let unread = move || {
         let unread = state.unread.get().join(", ");
-        (!unread.is_empty()).then(|| view! { <p class="notice tone-degraded">{format!("The traffic of {unread} could not be read, so defaults stand for it.")}</p> })
+        (!unread.is_empty()).then(|| view! { <p class="notice tone-degraded">{format!("The traffic of {unread} could not be read, so the rehearsal uses defaults instead.")}</p> })
     };
     let reset = move |_| {
         address.change(|query| {
@@ -71,7 +63,7 @@ pub fn assumptions(state: RehearsalState, all: Derived<Vec<Assumption>>) -> AnyV
     view! {
         {unread}
         <div class="block heading">
-            <span class="dim">"Observed figures are of the last 10 minutes."</span>
+            <span class="dim">"Observed values cover the last 10 minutes."</span>
             <button type="button" disabled=move || address.query.read().under(ASSUME).is_empty() on:click=reset>"Reset"</button>
         </div>
         <div class="block">{fields(of(String::new()))}</div>
@@ -83,7 +75,8 @@ pub fn assumptions(state: RehearsalState, all: Derived<Vec<Assumption>>) -> AnyV
 fn field(address: Address, assumption: Derived<Assumption>) -> AnyView {
     let first = assumption.get();
     let key = StoredValue::new(format!("{ASSUME}{}", first.key));
-    let label = halves(&first).1.to_owned();
+    let label = first.label();
+    let name = field_name(&first);
     let set = move |event| address.set(&key.read_value(), event_target_value(&event).trim());
     let value = selector(assumption, move |assumption| {
         if assumption.mistake.is_some() {
@@ -99,11 +92,11 @@ fn field(address: Address, assumption: Derived<Assumption>) -> AnyView {
     };
     let control = if first.choices.is_empty() {
         view! {
-            <input type="text" aria-label=first.key autocomplete="off" autocapitalize="none" spellcheck="false" aria-invalid=invalid prop:value=move || value.get() on:change=set />
+            <input type="text" aria-label=name autocomplete="off" autocapitalize="none" spellcheck="false" aria-invalid=invalid prop:value=move || value.get() on:change=set />
         }
         .into_any()
     } else {
-        view! { <select aria-label=first.key aria-invalid=invalid on:change=set>{first.choices.into_iter().map(option).collect_view()}</select> }.into_any()
+        view! { <select aria-label=name aria-invalid=invalid on:change=set>{first.choices.into_iter().map(option).collect_view()}</select> }.into_any()
     };
     let basis = move || match assumption.read().basis {
         Basis::Default => "",

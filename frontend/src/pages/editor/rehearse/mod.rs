@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use fusebox_api::links;
 use fusebox_rehearsal::{Assumption, Rehearsal, Scenario};
+use js_sys::Date;
 use leptos::{prelude::*, task::spawn_local};
 use serde_json::{Map, Value};
 
@@ -16,6 +17,7 @@ use crate::{
     browser::api,
     components::{section, selector},
     derived::Derived,
+    model::rehearsal::{Progress, failure},
 };
 
 const ASSUME: &str = "assume.";
@@ -27,8 +29,7 @@ struct RehearsalState {
     assumptions: RwSignal<Vec<Assumption>>,
     /// The result of the last rehearsal that finished. It is dimmed while the next one runs.
     result: RwSignal<Option<Result<Rehearsal, String>>>,
-    /// The fraction that is done, while a rehearsal runs.
-    progress: RwSignal<Option<f64>>,
+    progress: RwSignal<Progress>,
     /// Each service's observed traffic. It is fetched once, so that one rehearsal can be compared
     /// with the next.
     observed: StoredValue<Map<String, Value>>,
@@ -50,7 +51,7 @@ impl RehearsalState {
         let is_wanted = move || self.runs.try_get_value() == Some(own);
         let checker = self.editor.checker.try_get_value()?;
         let (environment, _) = self.editor.names.try_get_value()?;
-        self.progress.set(Some(0.0));
+        self.progress.set(Progress::Preparing);
         let mut unread = Vec::new();
         for service in checker.reached(given.get("entry").map_or("", |entry| entry)) {
             if !self.observed.read_value().contains_key(&service) {
@@ -73,17 +74,32 @@ impl RehearsalState {
         self.unread.set(unread);
         let given = Value::from_iter(given).to_string();
         let observed = Value::from(self.observed.get_value()).to_string();
-        let result = match checker.rehearse(&text, scenario.name(), &given, &observed) {
-            Ok(rehearsing) => {
-                self.assumptions.set(rehearsing.assumptions());
-                rehearsing
-                    .run(|done| is_wanted() && self.progress.try_set(Some(done)).is_none())
-                    .await?
+        let began = Date::now();
+        let rehearsing = match checker.rehearse(&text, scenario.name(), &given, &observed) {
+            Ok(rehearsing) => rehearsing,
+            Err(why) => {
+                self.result.set(Some(Err(why)));
+                self.progress.set(Progress::Failed);
+                return None;
             }
-            Err(why) => Err(why),
         };
-        self.result.set(Some(result));
-        self.progress.set(None);
+        let assumptions = rehearsing.assumptions();
+        self.assumptions.set(assumptions.clone());
+        let simulations = rehearsing.simulations();
+        let show_progress = |done| {
+            let progress = Progress::Running { simulations, done };
+            is_wanted() && self.progress.try_set(progress).is_none()
+        };
+        let result = rehearsing.run(show_progress).await?;
+        self.progress.set(match result {
+            Ok(_) => Progress::Finished {
+                simulations,
+                seconds: (Date::now() - began) / 1000.0,
+            },
+            Err(_) => Progress::Failed,
+        });
+        self.result
+            .set(Some(result.map_err(|why| failure(&why, &assumptions))));
         Some(())
     }
 }
@@ -93,7 +109,7 @@ pub fn rehearse(editor: EditorState) -> AnyView {
         editor,
         assumptions: RwSignal::new(Vec::new()),
         result: RwSignal::new(None),
-        progress: RwSignal::new(None),
+        progress: RwSignal::new(Progress::Preparing),
         observed: StoredValue::new(Map::new()),
         unread: RwSignal::new(Vec::new()),
         runs: StoredValue::new(0),

@@ -171,7 +171,7 @@ fn plan_edit(
             "only an override that is extended takes a time",
         ));
     }
-    let name = &change.source.name;
+    let name = change.source.label();
     let take_over = |engaged: Override| {
         let engaged = Override {
             source: change.source.clone(),
@@ -195,7 +195,7 @@ fn plan_edit(
             };
             let engaged = rules::change(current, active, &extension, change.now)?;
             let outcome = format!(
-                "{name} took it over, and gave it {} to run.",
+                "{name} took it over, and set it to last for another {}.",
                 humanize(time_left)
             );
             Ok((Some(take_over(engaged)), outcome))

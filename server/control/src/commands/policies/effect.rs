@@ -42,7 +42,7 @@ impl Effect {
             if !open.record.canaries.is_empty() {
                 let service = &current.id.name;
                 let detail = format!(
-                    "{service} has {}. Promote it or roll it back first.",
+                    "{service} has {}. Let that rollout finish, make it stable, or roll it back first.",
                     open.summary().sentence()
                 );
                 return Err(Error::conflict("rollout_in_progress", detail));

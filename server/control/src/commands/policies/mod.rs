@@ -16,7 +16,10 @@ mod save;
 use std::collections::{BTreeMap, VecDeque};
 
 use fusebox_api::{Applied, Apply};
-use fusebox_domain::{Error, Result, ids::ServiceId, model::rollout_record::RolloutPlan};
+use fusebox_domain::{
+    Error, Result, fleet::outdated::safety_fields, ids::ServiceId,
+    model::rollout_record::RolloutPlan,
+};
 use fusebox_shared::{
     Name,
     limits::SERVICES,
@@ -30,6 +33,7 @@ use tokio::{
 
 use self::{effect::Effect, progress::Progress};
 use crate::{
+    cluster::version::{self, Feature},
     registry::Registry,
     telemetry::{
         Telemetry,
@@ -53,6 +57,12 @@ pub async fn apply(
     let parsing = spawn_blocking(move || parse(&apply).map(|documents| (apply, documents)));
     let (apply, documents) = parsing.await.map_err(Error::internal)??;
     let mut run = ApplyRun::new(&writer.registry, environment, &apply, documents)?;
+    let needs_new_replicas =
+        |document: &Document| !safety_fields(&document.written.policy).is_empty();
+    if run.pending.iter().any(needs_new_replicas) {
+        let db = &mut *writer.store.reader().await?;
+        version::require(db, &writer.cluster, Feature::Routes).await?;
+    }
     writer.catch_up().await?;
     run.read_traffic(telemetry).await;
     let _applying = writer.capacity.applying.lock().await;

@@ -23,7 +23,10 @@ use fusebox_shared::text::Reason;
 pub use self::rollback::roll_back;
 use super::transitions;
 use crate::{
-    queries::{policy_checks, rollouts::describe},
+    queries::{
+        policy_checks,
+        rollouts::{describe, is_own_change},
+    },
     registry::ServiceHandle,
     telemetry::{Telemetry, recent},
     writer::{Change, WriteRequest, Writer},
@@ -121,10 +124,7 @@ pub async fn approve(
         &rollout,
         &[RolloutState::AwaitingApproval],
     )?;
-    let is_author = registry
-        .directory()
-        .is_same_person(&change.source, &rollout.source);
-    if is_author && registry.needs_approval(&service.id.environment) {
+    if is_own_change(registry, service, &change.source, &rollout.source) {
         return Err(Error::conflict(
             "own_change",
             "You wrote this version, so someone else must approve it. A token counts as the person who made it.",

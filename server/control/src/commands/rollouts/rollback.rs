@@ -3,16 +3,17 @@
 //! A rollback is for emergencies, so no lint, approval or override holds it up. Several people, or
 //! a person and a gate, may roll back at once. Only the first should have any effect.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use fusebox_api::{Action, AuditEntry, RollBack, RolledBack, SourceKind};
-use fusebox_domain::{Error, Result, audit::Filter};
-use fusebox_shared::time::humanize;
+use fusebox_domain::{Error, Result, audit::Filter, model::service_revision::ServiceRevision};
+use fusebox_shared::{Name, control::ControlKind, policy::Policy, time::humanize};
 use fusebox_store as store;
 
 use crate::{
     commands::transitions,
     queries::policies,
+    queries::policy_checks::stops_enforcing,
     registry::ServiceHandle,
     writer::{Change, WriteRequest},
 };
@@ -59,12 +60,31 @@ pub async fn roll_back(
         }
     };
     let policy = policies::policy_version(change.db(), service, version).await?;
+    let lost_routes = overridden_routes_missing_from(&policy.written.policy, &current);
+    let mut lost_switches = BTreeSet::new();
+    for active in &current.overrides {
+        if active.kind.control_kind() == ControlKind::Switch
+            && stops_enforcing(&current, &policy.written.policy, &active.target)
+        {
+            lost_switches.insert(&active.target);
+        }
+    }
     let mut transition = transitions::begin(&change, service, Some(&wanted.reason));
     transition.roll_back(policy);
     let receipt = transitions::save(&mut change, service, transition).await?;
 
     let abandoned = candidate.unwrap_or(stable);
     let mut outcome = format!("{name} went from version {abandoned} to version {version}.");
+    for route in lost_routes {
+        outcome += &format!(
+            " Version {version} has no route {route}, so the override on it no longer stops anything."
+        );
+    }
+    for switch in lost_switches {
+        outcome += &format!(
+            " In version {version}, no route or dependency obeys {switch}, so only a check in the service's code still does."
+        );
+    }
     if let Some(proposal) = rollout.filter(|rollout| rollout.is_proposal()) {
         let waiting = proposal.candidate.version;
         outcome += &format!(
@@ -80,6 +100,22 @@ pub async fn roll_back(
             outcome,
         })
         .await
+}
+
+/// Nothing may block a rollback, so it can take away a route that an override names.
+fn overridden_routes_missing_from<'a>(
+    target: &Policy,
+    current: &'a ServiceRevision,
+) -> BTreeSet<&'a Name> {
+    let mut routes = current.route_names();
+    routes.retain(|route| {
+        let is_overridden = current
+            .overrides
+            .iter()
+            .any(|active| active.target == **route);
+        is_overridden && target.route(route).is_none()
+    });
+    routes
 }
 
 async fn choose_target(

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use fusebox_api::{Reporter, TargetHealth, TargetState, UnreadableLine};
+use fusebox_api::{NO_SUPPORTED_METRICS, Reporter, TargetHealth, TargetState, UnreadableLine};
 use fusebox_domain::{model::scrape_target::ScrapeTarget, secret};
 use fusebox_host::clock::now;
 use fusebox_shared::text::count;
@@ -239,7 +239,7 @@ impl ScrapeState {
 
         let names = deltas.dependencies.len() as u64;
         let mut detail = if reporters.is_empty() {
-            "It has no metrics of Resilience4j, MicroProfile, Envoy, Istio or Spring.".into()
+            NO_SUPPORTED_METRICS.into()
         } else if deltas.inbound.is_empty() {
             format!("It reports {}.", count(names, "dependency name"))
         } else {

@@ -6,7 +6,7 @@
 use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
 
 use fusebox_api::{Figure, Item, Sparkline};
-use fusebox_domain::handoff::{silent_regressions::Shift, timeline};
+use fusebox_domain::handoff::{breakers, silent_regressions::Shift};
 use fusebox_host::clock::now;
 use fusebox_shared::{Name, Time, text::listed, time::humanize};
 use fusebox_store::{self as store, history};
@@ -135,7 +135,7 @@ async fn read_services(
         let reading = read_service(telemetry, service.clone(), shift_start.0, began);
         let Ok(Ok(history)) = timeout(SERVICE_READ_TIMEOUT, reading).await else {
             gaps.push(
-                "History cannot be read, so breakers' episodes and what is quietly wrong may be missing."
+                "History cannot be read, so open breakers and quiet problems may be missing."
                     .into(),
             );
             break;
@@ -151,14 +151,14 @@ async fn read_services(
     silent_regressions.sort_by_key(|item: &Item| item.matter);
     if !partly_reported.is_empty() {
         gaps.push(format!(
-            "Over a tenth of this shift has no data for {}.",
+            "There is no data from {} for more than a tenth of this shift.",
             listed(partly_reported)
         ));
     }
     if shift_ms > history::BREAKER_INTERVAL_RETENTION {
         let retention = Duration::from_millis(history::BREAKER_INTERVAL_RETENTION as u64);
         gaps.push(format!(
-            "Breakers' episodes go back only {}.",
+            "Open breakers are listed only for the last {}.",
             humanize(retention)
         ));
     }
@@ -216,7 +216,7 @@ async fn read_service(
             draw: &draw,
         };
         ServiceHistory {
-            breaker_episodes: timeline::breakers(&service.id, breaker_intervals),
+            breaker_episodes: breakers::items(&service.id, breaker_intervals),
             silent_regressions: shift.findings(),
             reported_ms: during.heard_ms,
         }

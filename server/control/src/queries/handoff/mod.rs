@@ -5,7 +5,7 @@ mod history;
 
 use std::{cmp::Reverse, sync::Arc, time::Duration};
 
-use fusebox_api::{Acceptance, Handoff, Incident, Item, ItemKind, Page};
+use fusebox_api::{Acceptance, Handoff, Incident, Item, ItemKind, Page, links};
 use fusebox_domain::{
     Error, Result,
     handoff::{
@@ -124,7 +124,14 @@ pub async fn build_report(
         overrides,
         abnormal,
         ahead,
-    } = open_items(&services, &incidents, &webhooks, until, horizon);
+    } = open_items(
+        environment,
+        &services,
+        &incidents,
+        &webhooks,
+        until,
+        horizon,
+    );
     let mut handoff = Handoff {
         environment: environment.clone(),
         follows: previous.map(|previous| previous.number),
@@ -171,7 +178,7 @@ pub async fn build_report(
         handoff.quiet.extend_from_slice(&history.silent_regressions);
         handoff.gaps.extend_from_slice(&history.gaps);
     } else {
-        let gap = "History is still being read, so breakers' episodes and what is quietly wrong are missing.";
+        let gap = "History is still being read, so open breakers and quiet problems are missing.";
         handoff.gaps.push(gap.into());
     }
 
@@ -190,6 +197,7 @@ pub async fn build_report(
 
 /// Collects the overrides in force, what is abnormal now, and what will happen before `horizon`.
 fn open_items(
+    environment: &Name,
     services: &[Arc<ServiceHandle>],
     incidents: &[Incident],
     webhooks: &[Webhook],
@@ -223,7 +231,11 @@ fn open_items(
             open.abnormal.push(Item {
                 key: format!("notices/{id}"),
                 at: destination.failing_since,
-                ..bare(ItemKind::Notices, text, "/admin/notices".into())
+                ..bare(
+                    ItemKind::Notices,
+                    text,
+                    links::admin("notices", environment),
+                )
             });
         }
     }
@@ -238,14 +250,14 @@ fn open_items(
 fn truncate_sections(handoff: &mut Handoff) {
     for (items, section) in [
         (&mut handoff.abnormal, "what is abnormal"),
-        (&mut handoff.ahead, "the next shift"),
-        (&mut handoff.timeline, "the timeline"),
+        (&mut handoff.ahead, "what is due in the next shift"),
+        (&mut handoff.timeline, "what happened"),
         (&mut handoff.quiet, "what is quietly wrong"),
     ] {
         if items.len() > MAX_ITEMS_PER_SECTION {
             let left_out = count((items.len() - MAX_ITEMS_PER_SECTION) as u64, "item");
             handoff.gaps.push(format!(
-                "{left_out} of least weight are left out of {section}."
+                "To keep the list of {section} short, it leaves out {left_out} of least importance."
             ));
             items.truncate(MAX_ITEMS_PER_SECTION);
         }

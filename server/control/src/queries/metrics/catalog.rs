@@ -1,7 +1,6 @@
 //! The name and help text of every metric. Users' dashboards and alerts depend on the names.
 
-/// A name without the `fusebox_` prefix, and its help text.
-pub type Metric = (&'static str, &'static str);
+use fusebox_host::metrics::Metric;
 
 pub const STATE: Metric = (
     "service_state",

@@ -4,31 +4,35 @@
 //! server does.
 
 mod catalog;
-mod samples;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use fusebox_api::{AlertState, Figure, Override, SloStatus, TargetState};
 use fusebox_domain::{Error, Result};
-use fusebox_host::logging;
+use fusebox_host::{
+    logging,
+    metrics::{Labels, Metric, Samples, Value},
+};
 use fusebox_shared::{counters::Counter, protocol::BreakerState};
 use fusebox_store::replicas::VERSION;
 use fusebox_telemetry::{MetricValues, Subject};
 use tokio::task::spawn_blocking;
 
-use self::{
-    catalog::Metric,
-    samples::{Labels, Samples, Value},
-};
+use super::troubles::{TroubleCache, Troubles};
 use crate::{auth::Caller, registry::ServiceHandle, writer::Writer};
 
 /// Returns the server's metrics, and those of every service that `caller` may see.
-pub async fn render(writer: Arc<Writer>, caller: Caller) -> Result<String> {
+pub async fn render(
+    writer: Arc<Writer>,
+    troubles: Arc<TroubleCache>,
+    caller: Caller,
+) -> Result<String> {
     let rendering = spawn_blocking(move || {
         let mut samples = Samples::default();
         for service in writer.registry.all() {
             if service.is_listed() && caller.reaches(Some(&service.id.environment)) {
-                add_service(&mut samples, &service);
+                let troubles = troubles.get(&writer.registry, &service.id.environment);
+                add_service(&mut samples, &service, &troubles);
             }
         }
         add_server(&mut samples, &writer);
@@ -83,13 +87,14 @@ fn add_server(samples: &mut Samples, writer: &Writer) {
     }
 }
 
-fn add_service(samples: &mut Samples, service: &ServiceHandle) {
+fn add_service(samples: &mut Samples, service: &ServiceHandle, troubles: &Troubles) {
     let labels = &vec![
         ("environment", service.id.environment.to_string()),
         ("service", service.id.name.to_string()),
     ];
-    let (summary, edges, losses) =
+    let (mut summary, edges, losses) =
         service.view(|view| (view.summary(), view.edges(), view.telemetry.losses()));
+    troubles.apply(&mut summary);
     samples.gauge(
         catalog::STATE,
         with(labels, &[("state", summary.state.as_str())]),
@@ -211,7 +216,8 @@ fn window_label(length: &str) -> String {
 
 fn add_totals(samples: &mut Samples, labels: Labels, subject: Subject, values: MetricValues) {
     match subject {
-        Subject::Presence => {}
+        // Each sidecar exports its own slices.
+        Subject::Presence | Subject::Slice(_) => {}
         Subject::Requests => {
             let outcomes = [Figure::Full, Figure::Degraded, Figure::Failed, Figure::Shed];
             add_figures(
@@ -275,7 +281,11 @@ fn add_figures(
 }
 
 fn add_latency(samples: &mut Samples, metric: Metric, labels: Labels, values: MetricValues) {
-    if values.get(Figure::LatencySumMs).is_some() {
-        samples.add(metric, labels, Value::Histogram(values));
+    if let Some(millis) = values.get(Figure::LatencySumMs) {
+        let histogram = Value::Histogram {
+            counts: values.latency().to_vec(),
+            seconds: millis as f64 / 1000.0,
+        };
+        samples.add(metric, labels, histogram);
     }
 }

@@ -7,7 +7,10 @@ use fusebox_shared::{
     Time,
     control::{Control, OverrideKind},
 };
-use fusebox_telemetry::health::symptoms::{Episode, FailureMode};
+use fusebox_telemetry::{
+    health::symptoms::{Episode, FailureMode},
+    window::SPARK_STEP,
+};
 
 use super::{Complaint, calls::Failures};
 use crate::diagnosis::{
@@ -17,12 +20,18 @@ use crate::diagnosis::{
 
 /// A policy or an override acts at once. Trouble that begins later than this has another cause.
 const MAX_DELAY: Duration = Duration::from_secs(120);
+/// The last calm moment is known only to within one step of the sparkline.
+const CALM_BLUR: Duration = Duration::from_millis(SPARK_STEP as u64);
 
 /// Returns the breaker, if an override that forces it open is what rejects these calls.
 pub fn forced_open(call: Call<'_>) -> Option<Control> {
     let mut overrides = overrides_since(call.caller, call.symptoms.span.from);
     let forced = overrides.find(|engaged| {
-        engaged.kind == OverrideKind::ForceOpen && *engaged.target == *call.edge.dependency
+        let policy = call.caller.policy();
+        let dependency = policy.map_or(&*engaged.target, |policy| {
+            policy.dependency_of(&engaged.target)
+        });
+        engaged.kind == OverrideKind::ForceOpen && dependency == call.edge.dependency
     })?;
     (call.attempts().rejected_by_breaker > 0).then(|| forced.control())
 }
@@ -86,9 +95,15 @@ fn suspect_policy(
     evidence_from: Time,
 ) -> Option<&PolicyChange> {
     let change = service.changes.policy.as_ref()?;
-    let began = episode?.first_seen;
-    let began_with_it = began + BLUR >= change.first_at && began <= change.last_at + MAX_DELAY;
-    let was_in_force = change
+    let (episode, steps) = (episode?, change.steps);
+    let latest_start = steps.last_at + MAX_DELAY;
+    // If the start lies in a gap in the figures, they must have been calm up to the change.
+    let may_have_begun_then = episode
+        .last_calm
+        .is_some_and(|calm| calm + CALM_BLUR >= steps.first_at && calm <= latest_start);
+    let began_soon_after = episode.first_seen <= latest_start || may_have_begun_then;
+    let began_with_it = began_soon_after && episode.first_seen + BLUR >= steps.first_at;
+    let was_in_force = steps
         .rolled_back_at
         .is_none_or(|at| at + BLUR > evidence_from);
     (began_with_it && was_in_force).then_some(change)

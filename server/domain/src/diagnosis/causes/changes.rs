@@ -23,13 +23,20 @@ fn own_calls<'a>(case: &Case<'a>, service: &ServiceFacts) -> Vec<Call<'a>> {
 pub fn bad_rollout(case: &Case<'_>, service: &ServiceFacts) -> Option<Finding> {
     let change = service.changes.policy.as_ref()?;
     let name = &service.name;
-    let (from, to) = (change.to.version, change.from.version);
+    let suspect = change.to.version;
+    let earlier = change.from.version;
     let calls = own_calls(case, service);
 
-    let mut evidence = vec![format!(
-        "The trouble began just after version {from} reached {name}, {} ago.",
-        humanize(case.now.since(change.first_at))
-    )];
+    let ago = humanize(case.now.since(change.steps.first_at));
+    let mut episodes = calls.iter().filter_map(|call| call.symptoms.episode);
+    let episode = episodes.next().or_else(|| service.requests()?.episode);
+    let mut evidence = vec![if episode.is_some_and(|episode| episode.may_be_older) {
+        format!(
+            "Version {suspect} reached {name} {ago} ago. The trouble may have begun then, but Fusebox has no figures that show its start."
+        )
+    } else {
+        format!("The trouble began just after version {suspect} reached {name}, {ago} ago.")
+    }];
     let mut sections: Vec<String> = calls
         .iter()
         .map(|call| format!("dependencies.{}.", call.edge.dependency))
@@ -52,20 +59,27 @@ pub fn bad_rollout(case: &Case<'_>, service: &ServiceFacts) -> Option<Finding> {
     }
     evidence.extend(evidence::of_calls(&calls));
 
-    let next = match change.rolled_back_at {
+    let next = match change.steps.rolled_back_at {
         Some(at) => {
             let text = format!(
-                "Version {from} was rolled back {} ago. Wait for the figures to follow.",
+                "Version {suspect} was rolled back {} ago. Wait for the figures to follow.",
                 humanize(case.now.since(at))
             );
             step(service, Remedy::Wait, text)
         }
         None => {
-            let text = format!("Return {name} to version {to}. A rollback needs no approval.");
-            step(service, Remedy::RollBack { from, to }, text)
+            let text = format!("Return {name} to version {earlier}. A rollback needs no approval.");
+            step(
+                service,
+                Remedy::RollBack {
+                    from: suspect,
+                    to: earlier,
+                },
+                text,
+            )
         }
     };
-    let because = format!("{name}'s policy changed to version {from}");
+    let because = format!("{name}'s policy changed to version {suspect}");
     Some(Finding {
         cause: LikelyCause::BadRollout,
         headline: case.sufferers.headline(None, &because),
@@ -83,7 +97,7 @@ pub fn own_override(case: &Case<'_>, service: &ServiceFacts, control: &Control) 
     let strongest = strongest.max_by_key(|engaged| engaged.position());
     let engaged = strongest.or(released.map(|released| &released.ended))?;
 
-    let (name, who, target) = (&service.name, &engaged.source.name, &engaged.target);
+    let (name, who, target) = (&service.name, engaged.source.label(), &engaged.target);
     let because = match engaged.kind {
         OverrideKind::ForceOpen => format!("{who} forced {name}'s breaker for {target} open"),
         OverrideKind::Shed => format!("{who} made {name} refuse requests of {control}"),

@@ -15,7 +15,7 @@ use fusebox_shared::{Name, Time, text::listed};
 
 use super::{
     blame::{Root, Target},
-    effects::{Sufferers, prior_changes},
+    effects::{MAX_EFFECTS, Sufferers, prior_changes},
     facts::{Graph, ServiceFacts},
     spread::Spread,
 };
@@ -132,7 +132,6 @@ impl<'a> Case<'a> {
 /// Explains the paging alerts that no incident accounts for any longer. An alert looks back over
 /// minutes, so it outlasts its cause.
 pub(super) fn recovered(services: &[ServiceFacts], incidents: &[Incident]) -> Option<Incident> {
-    const MAX_EFFECTS: usize = 20;
     let involved: HashSet<&Name> = incidents
         .iter()
         .flat_map(|incident| &incident.services)

@@ -110,13 +110,17 @@ fn engage_switch(case: &Case<'_>, node: &Node<'_>, cause: LikelyCause) -> Option
         _ => "Dependency is failing",
     };
     let what = match switch.kind {
-        SwitchKind::Brownout => "A brownout",
-        SwitchKind::Kill => "A kill switch",
+        SwitchKind::Brownout => "brownout",
+        SwitchKind::Kill => "kill switch",
+    };
+    let effect = if *service.name == *node.name {
+        "it does less for each request".to_owned()
+    } else {
+        format!("it sends fewer calls to {}", node.name)
     };
     let text = format!(
-        "{what} in {} takes load off {}. {} {}",
+        "This engages a {what} in {}, so that {effect}. {} {}",
         service.name,
-        node.name,
         super::relief::cost(switch),
         switch.history(case.now)
     );

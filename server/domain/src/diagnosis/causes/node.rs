@@ -23,7 +23,7 @@ pub fn find<'a>(case: &Case<'a>, name: &'a str) -> Option<Finding> {
     let service = case.graph.find(name);
     let blames_itself = case.spread.links.iter().any(|link| link.call.is_none());
     // Once a switch has stopped its requests, the failures in its last minute are old.
-    let is_cut_off = |own: &RequestSymptoms| own.is_idle && !case.spread.reliefs.is_empty();
+    let is_cut_off = |own: &RequestSymptoms| own.is_quiet && !case.spread.reliefs.is_empty();
     let calls = case.spread.calls();
     let node = Node {
         name,
@@ -87,9 +87,7 @@ fn just_ended(case: &Case<'_>, name: &str) -> Option<Finding> {
     let service = &case.graph.services[link.service];
     let symptoms = link.call.map(|call| call.symptoms);
     let wait = if symptoms.is_some_and(|symptoms| symptoms.is_idle) {
-        format!(
-            "No calls reach {name} now, so whether it has recovered is unknown. Breakers will try it again."
-        )
+        format!("No calls reach {name} now, so whether it has recovered is unknown.")
     } else {
         format!("Calls to {name} no longer go wrong. Wait for the other services to follow.")
     };

@@ -4,7 +4,7 @@ use fusebox_api::{ActiveOverride, Harm, LikelyCause, NextStep, Remedy, ServiceEf
 use fusebox_shared::{
     control::ControlKind,
     switch::SwitchKind,
-    text::{count, share},
+    text::{as_sentence, count, share},
 };
 
 use super::{Case, Finding, step};
@@ -53,11 +53,7 @@ fn way_back(case: &Case<'_>, Relief { call, switch }: Relief<'_>) -> NextStep {
         switch: switch.name.clone(),
     };
     let (action, text) = match &switch.stepping {
-        Some(stepping) if stepping.gone_back => {
-            let what_happened = stepping.sentence(case.now);
-            let text = format!("{what_happened} Try again once {name} has been fixed.");
-            (in_steps, text)
-        }
+        Some(stepping) if stepping.gone_back => (in_steps, stepping.sentence(case.now)),
         Some(stepping) => (Remedy::Wait, stepping.sentence(case.now)),
         None if switch.kind == SwitchKind::Brownout => {
             let text = format!(
@@ -89,7 +85,7 @@ pub fn overrides(reliefs: &[Relief<'_>]) -> Vec<ActiveOverride> {
 /// Says what a switch costs users while it is engaged.
 pub fn cost(switch: &Switch) -> String {
     match &switch.users_lose {
-        Some(loss) => format!("Users lose: {}.", loss.trim_end_matches('.')),
+        Some(loss) => format!("Users lose: {}", as_sentence(loss)),
         None => "The policy does not say what users lose.".into(),
     }
 }
@@ -102,7 +98,10 @@ pub fn costs(reliefs: &[Relief<'_>]) -> Vec<ServiceEffect> {
         if switch.position.percent > 0 {
             let (name, position) = (&switch.name, switch.position);
             effects.push(ServiceEffect {
-                text: format!("{name} is {position} in {service}. {}", cost(switch)),
+                text: format!(
+                    "The switch {name} in {service} is {position}. {}",
+                    cost(switch)
+                ),
                 harm: Harm::Degraded,
                 service,
             });

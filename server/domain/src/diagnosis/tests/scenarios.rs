@@ -100,6 +100,14 @@ fn each_steady_trouble_gets_its_cause_and_its_step() {
                 "failing_dependency | cart is failing because price cannot be reached. | look at price",
             ],
         ),
+        // An answer of 429 is no failure to price itself, so it sees no trouble.
+        (
+            "cart full=20 failed=20 ms=20
+             cart>price calls=40 successes=20 throttled=20 ms=8",
+            &[
+                "overload | cart is failing because price is overloaded. | brownout discounts in price",
+            ],
+        ),
         // No call fails, and price has no SLO of its own.
         (
             "cart full=40 slow=40 ms=240
@@ -218,7 +226,7 @@ fn an_incident_says_who_suffers_since_when_and_on_what_evidence() {
     assert_eq!(incident.changes[0].text, "ana set bank retries to STOPPED.");
     assert_eq!(
         incident.next.text,
-        "A brownout in cart takes load off model. Users lose: Suggestions. It has never been used."
+        "This engages a brownout in cart, so that it sends fewer calls to model. Users lose: Suggestions. This switch has never been used."
     );
 }
 
@@ -294,15 +302,18 @@ switches: { extras: { kind: brownout, relieves: [model] } }
 ---
 service: model";
     let healthy = "cart full=20\ncart>model calls=20 successes=20\nmodel full=20";
-    let mut shop = Shop::of(policies, healthy, 20);
-    shop.run(30, "cart>model calls=20 server_errors=20\nmodel failed=20");
-    shop.world.engage("cart", Brownout, "extras", "100%");
+    // The service reports at another moment than its caller, so it may count a last few requests.
+    for last_requests in ["model", "model failed=1"] {
+        let mut shop = Shop::of(policies, healthy, 20);
+        shop.run(30, "cart>model calls=20 server_errors=20\nmodel failed=20");
+        shop.world.engage("cart", Brownout, "extras", "100%");
 
-    shop.run(15, "cart>model\nmodel");
+        shop.run(15, &format!("cart>model\n{last_requests}"));
 
-    assert_eq!(shop.diagnosis(), [RELIEVED]);
-    let effects = shop.world.incidents().remove(0).effects;
-    assert!(effects.iter().all(|effect| *effect.service == *"cart"));
+        assert_eq!(shop.diagnosis(), [RELIEVED]);
+        let effects = shop.world.incidents().remove(0).effects;
+        assert!(effects.iter().all(|effect| *effect.service == *"cart"));
+    }
 }
 
 #[test]
@@ -450,6 +461,72 @@ fn a_policy_is_not_blamed_for_other_calls_for_errors_or_for_much_later_trouble()
             "Policy version 2 reached its first instance."
         );
     }
+}
+
+#[test]
+fn a_restart_changes_neither_the_cause_nor_the_start() {
+    for (new, calm_seconds, cause) in [
+        ("timeout: 1ms", 0, LikelyCause::BadRollout),
+        ("timeout: 450ms", 300, LikelyCause::FailingDependency),
+    ] {
+        let mut shop = Shop::new();
+        shop.apply_to_cart(2, "timeout: 500ms", new);
+        shop.run(calm_seconds, "");
+        shop.run(300, PRICE_TIMES_OUT);
+        let before = shop.world.incidents().remove(0);
+
+        shop.world.restart();
+        shop.run(20, PRICE_TIMES_OUT);
+
+        let after = shop.world.incidents().remove(0);
+        assert_eq!((before.cause, after.cause), (cause, cause), "{after:#?}");
+        let moved_by = after.since.unwrap().0 - before.since.unwrap().0;
+        assert!(moved_by.abs() <= 30_000, "{moved_by} ms");
+    }
+}
+
+#[test]
+fn trouble_that_began_while_the_server_was_down_has_no_start_and_keeps_its_cause() {
+    for (calm_seconds, cause) in [
+        (0, LikelyCause::BadRollout),
+        (300, LikelyCause::FailingDependency),
+    ] {
+        let mut shop = Shop::new();
+        shop.apply_to_cart(2, "timeout: 500ms", "timeout: 450ms");
+        shop.run(calm_seconds, "");
+        shop.world.is_down = true;
+        shop.run(240, PRICE_TIMES_OUT);
+        shop.world.restart();
+
+        // In the second round, the calm figures have left the sparkline.
+        for seconds in [20, 16 * 60] {
+            shop.run(seconds, PRICE_TIMES_OUT);
+            let incident = shop.world.incidents().remove(0);
+            assert_eq!(
+                (incident.cause, incident.since),
+                (cause, None),
+                "{calm_seconds} s, then {seconds} s: {:?}",
+                incident.evidence
+            );
+        }
+    }
+}
+
+#[test]
+fn a_policy_that_answered_old_trouble_is_not_blamed_for_it_after_a_restart() {
+    let mut shop = Shop::new();
+    shop.run(300, PRICE_TIMES_OUT);
+    shop.apply_to_cart(2, "timeout: 500ms", "timeout: 900ms");
+    shop.run(20 * 60, PRICE_TIMES_OUT);
+
+    shop.world.restart();
+    shop.run(20, PRICE_TIMES_OUT);
+
+    let incident = shop.world.incidents().remove(0);
+    assert_eq!(
+        (incident.cause, incident.since),
+        (LikelyCause::FailingDependency, None)
+    );
 }
 
 #[test]

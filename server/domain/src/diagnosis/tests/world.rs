@@ -13,12 +13,14 @@ use fusebox_shared::{
     control::OverrideKind,
     policy::{self, ParsedPolicy, PolicyFile},
 };
-use fusebox_telemetry::{DAY, service_telemetry::ServiceTelemetry, sources::agent};
+use fusebox_telemetry::{
+    DAY, service_telemetry::ServiceTelemetry, sources::agent, window::RollingWindows,
+};
 use serde_json::{Value, json};
 
 use crate::{
     access::user_source,
-    diagnosis::{RecentChanges, ServiceFacts, diagnose},
+    diagnosis::{RecentChanges, ServiceFacts, Switches, diagnose},
     fleet::{Fleet, clock::WallClock},
     ids::{AgentId, ServiceId},
     model::service_revision::{PolicyVersion, ServiceRevision},
@@ -31,6 +33,8 @@ pub const INTERVAL: u64 = 5;
 pub struct World {
     pub services: BTreeMap<Name, Service>,
     pub seconds: u64,
+    /// While the server is down, no report arrives.
+    pub is_down: bool,
     clock: WallClock,
 }
 
@@ -38,6 +42,8 @@ pub struct Service {
     pub current: ServiceRevision,
     fleet: Fleet,
     telemetry: ServiceTelemetry,
+    /// What a server would load from the store.
+    history: RollingWindows,
     changes: RecentChanges,
 }
 
@@ -58,6 +64,7 @@ impl World {
         let mut world = Self {
             services: BTreeMap::new(),
             seconds: 0,
+            is_down: false,
             clock: WallClock {
                 instant: Instant::now(),
                 time: Time(20_000 * DAY + 300),
@@ -75,6 +82,7 @@ impl World {
                 current,
                 fleet: Fleet::default(),
                 telemetry: ServiceTelemetry::default(),
+                history: RollingWindows::default(),
                 changes: RecentChanges::default(),
             };
             world.services.insert(name, service);
@@ -103,8 +111,13 @@ impl World {
             name: name(&format!("instance-{instance}")),
             boot: name("b"),
         };
-        if let Some(service) = self.services.get_mut(service) {
+        if !self.is_down
+            && let Some(service) = self.services.get_mut(service)
+        {
             let reading = agent::reading((&id).into(), &status, now);
+            service
+                .history
+                .enter([Arc::new(reading.clone())].iter(), &[], now.0);
             service.telemetry.ingest(reading);
             service.fleet.record_status(&id, status, instant);
         }
@@ -115,6 +128,17 @@ impl World {
             service
                 .telemetry
                 .aggregate(service.current.info(), self.now());
+        }
+    }
+
+    /// Forgets the episodes, as a server does when it restarts. It keeps the changes, which a server
+    /// reads from the store.
+    pub fn restart(&mut self) {
+        self.is_down = false;
+        for service in self.services.values_mut() {
+            let history = std::mem::take(&mut service.history);
+            service.telemetry = ServiceTelemetry::default();
+            service.telemetry.load(Some(history));
         }
     }
 
@@ -155,22 +179,29 @@ impl World {
         self.change(service, |next| next.overrides.clear());
     }
 
-    pub fn facts(&self) -> Vec<ServiceFacts> {
-        let facts = |service: &Service| {
-            let view = View {
-                current: &service.current,
-                fleet: &service.fleet,
-                telemetry: &service.telemetry,
-                now: self.now(),
-                instant: self.instant(),
-                clock: self.clock,
-            };
-            ServiceFacts::new(&view, Arc::new(service.changes.clone()))
+    fn facts_of(&self, service: &Service, switches: Switches) -> ServiceFacts {
+        let view = View {
+            current: &service.current,
+            fleet: &service.fleet,
+            telemetry: &service.telemetry,
+            now: self.now(),
+            instant: self.instant(),
+            clock: self.clock,
         };
+        ServiceFacts::new(&view, Arc::new(service.changes.clone()), switches)
+    }
+
+    pub fn facts(&self) -> Vec<ServiceFacts> {
+        let facts = |service| self.facts_of(service, Switches::IfInTrouble);
         self.services.values().map(facts).collect()
     }
 
     pub fn incidents(&self) -> Vec<Incident> {
-        diagnose(&self.facts(), self.now())
+        let services: Vec<_> = self.services.values().collect();
+        diagnose(
+            &services,
+            |service, switches| self.facts_of(service, switches),
+            self.now(),
+        )
     }
 }

@@ -62,6 +62,7 @@ pub fn judge(telemetry: &ServiceTelemetry, current: &ServiceRevision) -> bool {
                 windows,
                 name: &status.name,
                 slo,
+                policy,
                 overrides: &overrides,
                 is_counted,
             };
@@ -78,9 +79,12 @@ pub fn judge(telemetry: &ServiceTelemetry, current: &ServiceRevision) -> bool {
 fn stops_hedges(active: &Override, policy: &Policy) -> bool {
     active.kind == OverrideKind::StopRetries
         && policy
-            .dependencies
-            .get(&active.target)
-            .is_some_and(|dependency| dependency.hedge.is_some())
+            .call_settings(&active.target)
+            .is_some_and(|dependency| {
+                dependency
+                    .with_routes()
+                    .any(|settings| settings.hedge.is_some())
+            })
 }
 
 /// What is known of the bad requests in one window of time.
@@ -120,6 +124,7 @@ struct Traffic<'a> {
     windows: &'a RollingWindows,
     name: &'a Name,
     slo: &'a Slo,
+    policy: &'a Policy,
     overrides: &'a [&'a Override],
     /// Whether agents count what all of these overrides do.
     is_counted: bool,
@@ -236,12 +241,20 @@ impl Traffic<'_> {
 
     /// Counts the calls that were rejected by the breakers that are now forced open.
     fn forced_rejections(&self, effects: &Effects) -> u64 {
+        let is_forced_open = |name: &str| {
+            let mut overrides = self.overrides.iter();
+            overrides.any(|active| {
+                active.kind == OverrideKind::ForceOpen && active.target.as_str() == name
+            })
+        };
         let mut forced: u64 = 0;
-        for (dependency, rejections) in &effects.breaker_rejections {
-            let forces_it_open = |active: &&Override| {
-                active.kind == OverrideKind::ForceOpen && active.target.as_str() == dependency
-            };
-            if self.overrides.iter().any(forces_it_open) {
+        for (name, rejections) in &effects.breaker_rejections {
+            // A route's rejections are among those of its dependency too.
+            let is_counted_already = name
+                .rsplit_once('.')
+                .is_some_and(|(dependency, _)| is_forced_open(dependency))
+                && self.policy.route(name).is_some();
+            if is_forced_open(name) && !is_counted_already {
                 forced = forced.saturating_add(*rejections);
             }
         }

@@ -179,6 +179,7 @@ impl Service {
                 "origin": "server",
                 "switches": { "db": { "percent": 100, "evaluations": all, "degraded": refusals } },
                 "dependencies": { "db": { "counts": counts }, "stock": { "counts": other } },
+            "slices": { "db.charge": { "counts": counts } },
                 "inbound": {
                     "keyed": false, "served": { "degraded": degraded, "shed": shed }, "shed": {},
                     "slos": { "up": { "all": all, "part": bad } },
@@ -381,5 +382,41 @@ proptest! {
             service.serve(reports, spoiled(PROTECTIVE[kind], count));
             prop_assert!(!service.is_held());
         }
+    }
+}
+
+#[test]
+fn an_override_on_a_route_accounts_once_for_what_the_route_refuses() {
+    let engaged = |kind: OverrideKind, targets: &[&str]| {
+        let routes = ", routes: [{ name: charge, match: /charge, idempotent: true, hedge: { after: 50ms } }]";
+        let mut service = Service::new("", routes);
+        service.serve(3 * MINUTE, outage(10));
+        for target in targets {
+            service.engage(kind);
+            service.current.overrides.last_mut().unwrap().target = name(target);
+        }
+        service
+    };
+
+    let mut alone = engaged(ForceOpen, &["db.charge"]);
+    alone.serve(31 * MINUTE, spoiled(ForceOpen, 20));
+    assert!(!alone.is_held());
+
+    // If the rejections were counted twice, they would hide the other failures.
+    let mut both = engaged(ForceOpen, &["db", "db.charge"]);
+    both.serve(
+        40 * MINUTE,
+        Report {
+            bad: 30,
+            failed: 10,
+            ..spoiled(ForceOpen, 20)
+        },
+    );
+    assert!(both.is_held());
+
+    for target in ["db", "db.charge"] {
+        let mut hedged = engaged(StopRetries, &[target]);
+        hedged.serve(31 * MINUTE, outage(20));
+        assert!(!hedged.is_held(), "{target}");
     }
 }

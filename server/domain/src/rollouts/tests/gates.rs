@@ -45,23 +45,23 @@ fn each_measure_rolls_back_at_its_minimum_effect_and_not_below() {
         (
             traffic(1000, 21, 0),
             traffic(1000, 19, 0),
-            "that failed, 2.1% of",
+            "On the canaries, 2.1% of",
         ),
-        (shed(11), shed(9), "inbound: requests shed"),
+        (shed(11), shed(9), "requests were shed, against 0% of"),
         (
             with(Counter::RejectedByBulkhead, 11),
             with(Counter::RejectedByBulkhead, 9),
-            "db: calls rejected",
+            "calls to db were rejected",
         ),
         (
             with(Counter::FallbacksForError, 11),
             with(Counter::FallbacksForError, 9),
-            "db: calls that fell back",
+            "calls to db got a fallback",
         ),
         (
             with(Counter::Retries, 101),
             with(Counter::Retries, 99),
-            "db: retries and hedges",
+            "On the canaries, retries and hedges came to 10% of",
         ),
         (traffic(1000, 10, 101), traffic(1000, 10, 99), "over 80 ms"),
     ] {
@@ -101,7 +101,7 @@ fn an_outage_in_both_groups_pauses_even_if_one_breaker_opened_first() {
     };
     let world = ended(4, healthy(), failing(500), failing(0));
     assert!(
-        world.state() == Paused && world.why.starts_with("Both groups"),
+        world.state() == Paused && world.why.starts_with("The other instances are doing badly"),
         "{}",
         world.why
     );
@@ -125,7 +125,10 @@ fn an_outage_in_both_groups_pauses_even_if_one_breaker_opened_first() {
 fn with_no_control_it_is_compared_with_the_time_before_and_says_so() {
     let world = ended(1, healthy(), traffic(1000, 100, 0), healthy());
     assert!(
-        world.state() == RolledBack && world.why.ends_with("1% of 1,000 in the time before."),
+        world.state() == RolledBack
+            && world
+                .why
+                .ends_with("1% of 1,000 earlier, on the stable version."),
         "{}",
         world.why
     );
@@ -135,7 +138,11 @@ fn with_no_control_it_is_compared_with_the_time_before_and_says_so() {
         traffic(1000, 100, 0),
         TrafficTotals::default(),
     );
-    assert!(world.why.ends_with("in the time before."), "{}", world.why);
+    assert!(
+        world.why.ends_with("earlier, on the stable version."),
+        "{}",
+        world.why
+    );
 }
 
 #[test]
@@ -143,7 +150,7 @@ fn with_nothing_to_compare_with_only_a_clean_canary_passes() {
     let none = TrafficTotals::default;
     let world = ended(1, none(), traffic(1000, 100, 0), none());
     assert!(
-        world.state() == Paused && world.why.contains("too little to compare"),
+        world.state() == Paused && world.why.contains("too little other traffic to compare"),
         "{}",
         world.why
     );
@@ -207,4 +214,35 @@ fn it_says_what_the_canaries_did_not_show() {
         unshown(with(Counter::Retries, 1)),
         ["db: timeout reached 0 times, fallback used 0 times"]
     );
+}
+
+/// Returns healthy traffic with these slices, each of which has 20 calls and so many failures.
+fn with_slices(slices: &[(&str, u64)]) -> TrafficTotals {
+    let mut figures = healthy();
+    for (name, failed) in slices {
+        let calls = traffic(20, *failed, 0).calls.remove("db").unwrap();
+        figures.slices.insert((*name).into(), calls);
+    }
+    figures
+}
+
+#[test]
+fn harm_to_one_route_rolls_back_even_during_an_outage_of_a_partition() {
+    for in_outage in [0, 20] {
+        let charges = |failed| with_slices(&[("db.charge", failed), ("db[ap]", in_outage)]);
+
+        let world = ended(4, charges(0), charges(20), charges(0));
+
+        assert!(
+            world.state() == RolledBack && world.why.contains("db.charge"),
+            "{}",
+            world.why
+        );
+    }
+}
+
+#[test]
+fn a_new_route_is_judged_with_its_dependency() {
+    let world = ended(4, healthy(), with_slices(&[("db.charge", 1)]), healthy());
+    assert_eq!(world.state(), Complete, "{}", world.why);
 }

@@ -62,6 +62,7 @@ pub fn traffic(all: u64, failed: u64, slow: u64) -> TrafficTotals {
             .with(Figure::Full, all - failed)
             .with(Figure::Failed, failed),
         calls: [("db".into(), calls.with(Counter::ServerErrors, failed))].into(),
+        slices: [].into(),
     }
 }
 

@@ -4,6 +4,7 @@
 mod inbound;
 mod mechanisms;
 mod overrides;
+mod routes;
 mod settings;
 mod switches;
 
@@ -15,6 +16,7 @@ pub use self::{
     inbound::inbound,
     mechanisms::{mechanisms, pairs},
     overrides::overrides,
+    routes::routes,
     settings::settings,
     switches::switches,
 };

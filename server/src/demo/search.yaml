@@ -1,0 +1,9 @@
+# The service of the retry storm lesson. Its policy has the mistakes that make a storm possible:
+# retries with no budget, and no breaker.
+service: search
+owner: team-discovery
+dependencies:
+  index:
+    idempotent: true
+    timeout: 300ms
+    retry: { max_attempts: 3, budget: none }
