@@ -22,7 +22,7 @@ fn too_low(needed: &str) -> &'static [&'static str] {
 }
 
 /// Each operation's path, method and role.
-async fn operations(server: &Server) -> Vec<(String, String, String)> {
+pub async fn operations(server: &Server) -> Vec<(String, String, String)> {
     let document: Value = Api::new(&server.url).get("/openapi.json").await.read();
     let mut all = Vec::new();
     for (path, item) in document["paths"].as_object().unwrap() {

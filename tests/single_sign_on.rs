@@ -203,15 +203,15 @@ impl Scene {
         Ok(returning)
     }
 
-    /// Gives "NAME as ROLE", or the address that says why there is no session.
-    async fn come_back(
+    /// Gives a client with the new session, or the address that says why there is none.
+    async fn session(
         &self,
         Returning {
             browser,
             state,
             code,
         }: Returning,
-    ) -> String {
+    ) -> Result<Api, String> {
         // Providers add parameters of their own.
         let path = format!("/api/v1/oidc/callback?code={code}&state={state}&session_state=1&iss=x");
         let answer = Answer::to(browser.request(Method::GET, &path)).await;
@@ -220,14 +220,18 @@ impl Scene {
             .get_all("set-cookie")
             .iter()
             .map(|value| value.to_str().unwrap());
-        let Some(cookie) = cookies.find(|cookie| cookie.starts_with("fusebox_session=")) else {
-            return answer.headers["location"].to_str().unwrap().into();
+        match cookies.find(|cookie| cookie.starts_with("fusebox_session=")) {
+            Some(cookie) => Ok(browser.with("cookie", cookie.split(';').next().unwrap())),
+            None => Err(answer.headers["location"].to_str().unwrap().into()),
+        }
+    }
+
+    /// Gives "NAME as ROLE", or the address that says why there is no session.
+    async fn come_back(&self, returning: Returning) -> String {
+        let session = match self.session(returning).await {
+            Ok(browser) => browser.get("/session").await.body,
+            Err(location) => return location,
         };
-        let session = browser
-            .with("cookie", cookie.split(';').next().unwrap())
-            .get("/session")
-            .await
-            .body;
         format!(
             "{} as {}",
             session["source"]["name"].as_str().unwrap(),
@@ -250,6 +254,43 @@ fn with_claims(id_token: Value, user_info: Value) -> Behaviour {
         user_info,
         ..Behaviour::default()
     }
+}
+
+#[tokio::test]
+async fn a_group_with_a_role_in_one_team_lets_its_members_in_with_only_that() {
+    let scene = Scene::start("groups", "sre=operator").await;
+    let server = &scene.server;
+    let in_groups = |groups: Value| member("ana", json!({ "groups": groups }));
+    assert_eq!(scene.sign_in(in_groups(json!(["pay"]))).await, "/#no_role");
+
+    server.cli_ok("team create payments").await;
+    server
+        .cli_ok("team add payments --group pay --role editor")
+        .await;
+    scene.behave(in_groups(json!(["pay", "unrelated"])));
+    let browser = scene
+        .session(scene.authorize().await.unwrap())
+        .await
+        .unwrap();
+    browser
+        .apply("service: checkout\nteam: payments")
+        .await
+        .ok();
+    browser
+        .apply("service: search")
+        .await
+        .refused(403, "forbidden");
+
+    // The same person signs in again after leaving the group, which their first session feels too.
+    scene.provider.lock().behaviour = in_groups(json!(["sre"]));
+    assert_eq!(
+        scene.come_back(scene.authorize().await.unwrap()).await,
+        "ana as operator"
+    );
+    let answer = browser
+        .apply("service: checkout\nteam: payments\nowner: ana")
+        .await;
+    assert!([401, 403].contains(&answer.status), "{answer:?}");
 }
 
 /// A member of `sre`, with more claims in their ID token.

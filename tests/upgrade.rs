@@ -12,7 +12,7 @@ use std::{
 };
 
 use axum::Router;
-use fusebox_api::History;
+use fusebox_api::{History, Instance, ReceiptState};
 use reqwest::Method;
 use serde_json::json;
 use tokio::{
@@ -23,7 +23,9 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::rig::{Answer, Api, CHECKOUT, Mock, PATIENCE, Postgres, signal, until, unused_port};
+use crate::rig::{
+    Answer, Api, CHECKOUT, Mock, PATIENCE, Postgres, Server, signal, until, unused_port,
+};
 
 const ADMIN_TOKEN: &str = "a-token-for-the-upgrade-that-is-long-enough";
 const POLICY: &str = "service: checkout
@@ -255,4 +257,74 @@ async fn rolling_upgrade_holds_a_kill_switch_and_counts_every_call_once() {
             steps.len()
         );
     }
+}
+
+#[tokio::test]
+#[ignore = "needs the released binary: run make upgrade"]
+async fn a_released_agent_degrades_nobody_for_some_keys_or_labels_and_its_receipt_says_so() {
+    let released =
+        PathBuf::from(std::env::var("FUSEBOX_RELEASED_BINARY").expect("run make upgrade"));
+    let server = Server::start().await;
+    server.admin.apply(POLICY).await.ok();
+    let state = server.database.folder.path().join("state");
+    let mut sidecar = Program::new(
+        &format!(
+            "sidecar --service checkout --instance old --state-dir {}",
+            state.display()
+        ),
+        vec![
+            ("FUSEBOX_URL", server.url.clone()),
+            ("FUSEBOX_TOKEN", server.admin.agent_token().await),
+        ],
+    );
+    sidecar.replace_with(&released).await;
+    server.admin.await_current_agents(1).await;
+    let is_on = async |switch: &str| {
+        let check = Api::new(&sidecar.url)
+            .request(Method::POST, &format!("/ofrep/v1/evaluate/flags/{switch}"));
+        Answer::to(check.json(&json!({ "context": { "targetingKey": "globex" } })))
+            .await
+            .body["value"]
+            == true
+    };
+
+    let for_keys = server
+        .admin
+        .engage("recommendations", json!({ "keys": ["acme"] }))
+        .await;
+    let receipt = until(
+        async || server.admin.receipt(&for_keys).await,
+        |receipt| receipt.state == ReceiptState::Incomplete,
+    )
+    .await;
+    assert_eq!(receipt.applied, 0);
+    assert!(
+        json!(receipt.stragglers).to_string().contains("too old"),
+        "{receipt:?}"
+    );
+    server
+        .admin
+        .engage(
+            "new-orders",
+            json!({ "where": { "region": "eu" }, "force": true }),
+        )
+        .await;
+    until(
+        async || {
+            server
+                .admin
+                .list::<Instance>(&format!("{CHECKOUT}/instances"))
+                .await
+        },
+        |all| all[0].revision == Some(receipt.revision + 1),
+    )
+    .await;
+    assert!(is_on("recommendations").await && is_on("new-orders").await);
+
+    // It still obeys an override that is for everyone.
+    server
+        .admin
+        .delivered(&server.admin.engage("new-orders", json!({})).await)
+        .await;
+    assert!(!is_on("new-orders").await);
 }

@@ -48,6 +48,14 @@ impl Builder {
         self
     }
 
+    /// Gives this instance a label, such as `region` with the value `eu`, so that an override or a
+    /// stage of a rollout can be aimed at it. Labels also come from `FUSEBOX_LABELS`, which is
+    /// written like `region=eu,zone=a`. One that is set here wins over one of the same name there.
+    pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.labels.push((name.into(), value.into()));
+        self
+    }
+
     /// Sets the folder for the disk copy. The default is `FUSEBOX_STATE_DIR`. Without one, an
     /// instance that restarts while the server is down forgets its kill switches. Several instances
     /// may share one.

@@ -46,7 +46,7 @@ impl<'a> Switch<'a> {
 
     /// Returns whether the feature may run for this user, basket or other key. A partial brownout
     /// chooses the same keys on every instance, and lowering its share never degrades a key that
-    /// was normal.
+    /// was normal. An override can also name the keys that it degrades.
     #[must_use]
     pub fn allows_for(self, key: impl AsRef<[u8]>) -> bool {
         self.check(Some(key.as_ref()))
@@ -75,15 +75,26 @@ impl<'a> Switch<'a> {
 
     /// Returns where the switch stands, for a banner or a log line. This is not counted as a check.
     pub fn state(self) -> SwitchState {
-        match self.table.position(self.name).state {
-            ControlMode::Degraded => SwitchState::Degraded,
-            ControlMode::Killed => SwitchState::Killed,
-            _ => SwitchState::Normal,
-        }
+        SwitchState::of(self.table.position(self.name))
+    }
+
+    /// Returns the state that an override gives to this key by name, if one does. This is not
+    /// counted as a check.
+    pub fn state_of_key(self, key: impl AsRef<[u8]>) -> Option<SwitchState> {
+        let position = self.table.position_of_key(self.name, key.as_ref());
+        position.map(SwitchState::of)
     }
 }
 
 impl SwitchState {
+    fn of(position: ControlState) -> Self {
+        match position.state {
+            ControlMode::Degraded => Self::Degraded,
+            ControlMode::Killed => Self::Killed,
+            _ => Self::Normal,
+        }
+    }
+
     pub(crate) fn for_all_traffic(self) -> ControlState {
         match self {
             Self::Normal => ControlState::NORMAL,

@@ -10,6 +10,7 @@ use std::{
 };
 
 use comfy_table::{Table, presets};
+use fusebox_api::Problem;
 use fusebox_shared::{Time, text::plain};
 use serde::Serialize;
 
@@ -97,7 +98,12 @@ pub fn failure(failure: &Failure, as_json: bool) -> ExitCode {
             for finding in &problem.findings {
                 note(&finding.to_string());
             }
-            note(&format!("fusebox: {}", problem.detail));
+            let advice = match problem.code.as_str() {
+                Problem::OTHER_TEAM => " To do so, add --break-glass.",
+                Problem::GUARDED | Problem::NO_MATCHING_AGENT => " To do so, add --force.",
+                _ => "",
+            };
+            note(&format!("fusebox: {}{advice}", problem.detail));
         }
         Failure::Incomplete => {}
     }

@@ -22,6 +22,7 @@ mod delta_tracker;
 pub mod effects;
 pub mod health;
 mod key;
+pub mod label_groups;
 mod metric_values;
 mod outliers;
 pub mod pack;

@@ -4,12 +4,16 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use fusebox_api::{TargetHealth, UnreadableLine};
-use fusebox_shared::Time;
+use fusebox_shared::{
+    Time,
+    labels::{Label, Labels},
+};
 use parking_lot::Mutex;
 
 use crate::{
     CumulativeSample, HOUR, Instance, Key, MetricValues, Subject,
     health::{Assessment, ServiceInfo, assess},
+    label_groups::{self, LabelGroups},
     window::RollingWindows,
 };
 
@@ -23,6 +27,7 @@ pub struct ServiceTelemetry {
     /// This has a separate lock, so that ingestion and page loads do not wait for aggregation.
     inbox: Mutex<Inbox>,
     aggregates: Mutex<Aggregates>,
+    groups: Mutex<LabelGroups<Self>>,
 }
 
 #[derive(Default)]
@@ -101,8 +106,29 @@ impl ServiceTelemetry {
         }
     }
 
+    /// Queues an agent's reading for the service, and for each group that its labels put it in.
+    pub fn ingest_labelled(&self, reading: CumulativeSample, labels: &Labels) {
+        let groups = self.groups.lock().record(labels, reading.at);
+        for group in groups {
+            group.ingest(reading.clone());
+        }
+        self.ingest(reading);
+    }
+
+    /// Returns the figures of each label that the service is split by.
+    pub fn groups(&self) -> Vec<(Label, Arc<Self>)> {
+        self.groups.lock().all()
+    }
+
+    pub fn group(&self, label: &Label) -> Option<Arc<Self>> {
+        self.groups.lock().get(label)
+    }
+
     /// Stops waiting for reports from an instance, until it reports again.
     pub fn sign_off(&self, instance: Instance) {
+        for (_, group) in self.groups() {
+            group.sign_off(instance.clone());
+        }
         self.inbox.lock().signed_off.push(instance);
     }
 
@@ -167,6 +193,12 @@ impl ServiceTelemetry {
 
     /// Aggregates the queued readings, and assesses the service again.
     pub fn aggregate(&self, service: ServiceInfo<'_>, now: Time) {
+        self.groups.lock().forget_unused(now.0);
+        let groups = self.groups();
+        for (_, group) in &groups {
+            group.aggregate(service, now);
+        }
+
         let Aggregates {
             windows, unsaved, ..
         } = &mut *self.aggregates.lock();
@@ -190,8 +222,11 @@ impl ServiceTelemetry {
         }
         // Instances keep restarting while the store is down, so old readings must be dropped.
         unsaved.retain(|_, reading| now.0 - reading.at < HOUR);
-        let assessment = Arc::new(assess(windows, service, &before));
-        self.inbox.lock().assessment = assessment;
+        let mut assessment = assess(windows, service, &before);
+        for (label, group) in &groups {
+            label_groups::take_if_worse(&mut assessment.health, label, &group.assessment().health);
+        }
+        self.inbox.lock().assessment = Arc::new(assessment);
     }
 
     pub fn unsaved(&self) -> Batch {

@@ -8,11 +8,13 @@
 //! This crate is internal, and changes without notice. The supported Rust API is that of
 //! `fusebox-agent`.
 
+pub mod audience;
 pub mod control;
 pub mod counters;
 pub mod document;
 pub mod emergency;
 pub mod histogram;
+pub mod labels;
 pub mod limits;
 mod macros;
 pub mod name;

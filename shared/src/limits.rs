@@ -25,6 +25,17 @@ pub const ROUTES: usize = 50;
 pub const PARTITIONS: usize = 64;
 /// The most routes and partitions that one agent reports. It enforces all of them.
 pub const REPORTED_SLICES: usize = 300;
+/// The most labels that one agent carries, and that one selector names.
+pub const LABELS: usize = 8;
+/// The longest name or value of a label.
+pub const LABEL_CHARS: usize = 63;
+/// The most keys that one override is limited to.
+pub const OVERRIDE_KEYS: usize = 100;
+pub const KEY_BYTES: usize = 256;
+/// The most guards in one policy.
+pub const GUARDS: usize = 50;
+/// The most switches and dependencies that one guard names.
+pub const GUARD_MEMBERS: usize = 20;
 pub const DEGRADED_BODY_BYTES: usize = 64 * 1024;
 
 pub const REPORT_BYTES: usize = MIB;

@@ -10,7 +10,9 @@ use serde_json::Value;
 
 use crate::{
     Name, Time,
+    audience::{Audience, Keys},
     control::{Control, ControlState, OverrideKind},
+    labels::Labels,
     priority::Priority,
     string_enum,
     switch::Percent,
@@ -25,6 +27,8 @@ pub const STALE_AFTER: Duration = Duration::from_secs(15);
 pub const FORMAT: u32 = 1;
 /// The [`Status::policy_level`] of this release's agents.
 pub const POLICY_LEVEL: u32 = 1;
+/// What a snapshot gives as the kind of an override that does not affect everyone.
+pub const SCOPED_KIND: &str = "scoped";
 
 pub const SNAPSHOT_EVENT: &str = "snapshot";
 /// The event that replaces a snapshot when the agent's revision is not in the store's history.
@@ -60,7 +64,7 @@ wire! {
         pub policy: Value,
         /// The overrides in force. An agent parses each one separately, so that a bad one does not
         /// block the others.
-        #[cfg_attr(feature = "openapi", schema(value_type = Vec<SnapshotOverride>))]
+        #[cfg_attr(feature = "openapi", schema(value_type = Vec<OverrideEntry>))]
         pub overrides: Value,
     }
 
@@ -71,25 +75,38 @@ wire! {
         pub document: Value,
     }
 
-    /// An override, as an agent receives it.
-    pub struct SnapshotOverride {
-        pub id: String,
-        pub kind: OverrideKind,
+    /// An override, as it is written in a snapshot.
+    #[cfg_attr(feature = "openapi", schema(as = SnapshotOverride))]
+    pub struct OverrideEntry {
+        id: String,
+        /// The kind of override, or `scoped` if it has `where` or `keys`. An agent that does not
+        /// know those fields then rejects it, and never applies it to everyone.
+        #[cfg_attr(feature = "openapi", schema(value_type = String))]
+        kind: Value,
+        /// The kind of an override whose `kind` is `scoped`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        scoped_kind: Option<OverrideKind>,
+        /// Only an agent that has all these labels applies it.
+        #[serde(rename = "where", default, skip_serializing_if = "Labels::is_empty")]
+        selector: Labels,
+        /// It applies only to the checks that are made with one of these keys.
+        #[serde(default, skip_serializing_if = "Keys::is_empty")]
+        keys: Keys,
         /// The name of the switch, the dependency or the priority.
-        pub target: Name,
-        pub percent: Percent,
+        target: Name,
+        percent: Percent,
         /// When a permissive override ends, by the server's clock. Other overrides last until the
         /// server ends them.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        pub until: Option<Time>,
+        until: Option<Time>,
         /// When a protective override expires. An agent never acts on this. It only sends it back
         /// to the server in a conflict.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        pub expiry: Option<Expiry>,
+        expiry: Option<Expiry>,
         /// Set only in a conflict. True if the override was written after the server started on its
         /// present database, in which case the agent applies it.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        pub fresh: bool,
+        fresh: bool,
     }
 
     /// When an override expires, and what happens then.
@@ -131,9 +148,12 @@ wire! {
         pub uptime_ms: u64,
         pub agent_version: String,
         /// Which of the policy's fields the agent knows. Level 1 adds routes, streams, partitions,
-        /// a dependency's switch and inbound idempotency.
+        /// a dependency's switch, inbound idempotency and scoped overrides.
         #[serde(default, skip_serializing_if = "is_zero")]
         pub policy_level: u32,
+        /// What tells this instance apart from others of its service, such as its region.
+        #[serde(default, skip_serializing_if = "Labels::is_empty")]
+        pub labels: Labels,
         /// Where the agent's configuration came from. It is null if the server does not know the
         /// value.
         pub origin: Option<Origin>,
@@ -179,6 +199,7 @@ wire! {
         /// Set only in a conflict. It lists the overrides that the agent has kept from its own
         /// revision.
         #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<OverrideEntry>>))]
         pub conflict: Option<Vec<SnapshotOverride>>,
     }
 
@@ -197,6 +218,12 @@ wire! {
         pub evaluations: u64,
         /// The evaluations that took the degraded path.
         pub degraded: u64,
+        /// The number of keys that overrides degrade by name.
+        #[serde(default, skip_serializing_if = "is_zero")]
+        pub keys: u32,
+        /// Whether any check has been made with a key.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub keyed: bool,
     }
 
     /// What an agent has measured of its calls to one dependency.
@@ -277,8 +304,70 @@ wire! {
     }
 }
 
-fn is_zero(level: &u32) -> bool {
-    *level == 0
+/// An override, as an agent receives it. [`OverrideEntry`] describes its fields and its JSON.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "OverrideEntry", into = "OverrideEntry")]
+pub struct SnapshotOverride {
+    pub id: String,
+    pub kind: OverrideKind,
+    pub audience: Audience,
+    pub target: Name,
+    pub percent: Percent,
+    pub until: Option<Time>,
+    pub expiry: Option<Expiry>,
+    pub fresh: bool,
+}
+
+impl From<SnapshotOverride> for OverrideEntry {
+    fn from(active: SnapshotOverride) -> Self {
+        let scoped_kind = (!active.audience.is_everyone()).then_some(active.kind);
+        Self {
+            id: active.id,
+            kind: scoped_kind
+                .map_or(active.kind.as_str(), |_| SCOPED_KIND)
+                .into(),
+            scoped_kind,
+            selector: active.audience.selector,
+            keys: active.audience.keys,
+            target: active.target,
+            percent: active.percent,
+            until: active.until,
+            expiry: active.expiry,
+            fresh: active.fresh,
+        }
+    }
+}
+
+impl TryFrom<OverrideEntry> for SnapshotOverride {
+    type Error = String;
+
+    fn try_from(entry: OverrideEntry) -> Result<Self, String> {
+        let audience = Audience {
+            selector: entry.selector,
+            keys: entry.keys,
+        };
+        let kind = match entry.scoped_kind {
+            _ if entry.kind != SCOPED_KIND => {
+                serde_json::from_value(entry.kind).map_err(|error| error.to_string())?
+            }
+            Some(kind) if !audience.is_everyone() => kind,
+            _ => return Err("it is limited in a way that this agent does not know".into()),
+        };
+        Ok(Self {
+            id: entry.id,
+            kind,
+            audience,
+            target: entry.target,
+            percent: entry.percent,
+            until: entry.until,
+            expiry: entry.expiry,
+            fresh: entry.fresh,
+        })
+    }
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 impl Status {

@@ -125,14 +125,17 @@ fn evaluate(agent: &Agent, name: &str, key: Option<&str>) -> Value {
         Some(key) => switch.allows_for(key),
         None => switch.allows(),
     };
+    let named = key.and_then(|key| switch.state_of_key(key));
     let variant = if allowed {
         "normal"
-    } else if switch.state() == SwitchState::Killed {
+    } else if switch.state() == SwitchState::Killed || named == Some(SwitchState::Killed) {
         "killed"
     } else {
         "degraded"
     };
-    let reason = if matches!(switch.percent(), 0 | 100) {
+    let reason = if named.is_some() {
+        "TARGETING_MATCH"
+    } else if matches!(switch.percent(), 0 | 100) {
         "STATIC"
     } else {
         "SPLIT"

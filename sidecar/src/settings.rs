@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf, str::FromStr};
 use axum::http::HeaderName;
 use clap::Args;
 use fusebox_agent::Builder;
-use fusebox_shared::Name;
+use fusebox_shared::{Name, labels::Label};
 
 use crate::{dedup::StoreUrl, priorities::PathPriority, upstream::BaseUrl};
 
@@ -25,6 +25,10 @@ pub struct Settings {
     /// The name of this instance, as receipts show it [default: the host name]
     #[arg(long, value_name = "NAME")]
     instance: Option<String>,
+    /// Give this instance a label, such as region=eu, so that overrides and rollouts can be aimed
+    /// at it. Repeat the flag for each label. FUSEBOX_LABELS adds more
+    #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',')]
+    label: Vec<Label>,
     /// Forward requests for /call/DEPENDENCY/… to this http or https URL, or to an h2c or h2 URL
     /// for a server that speaks only HTTP/2. Repeat the flag for each dependency
     #[arg(long, value_name = "DEPENDENCY=URL")]
@@ -163,6 +167,9 @@ impl Settings {
         }
         if let Some(instance) = &self.instance {
             agent = agent.instance(instance);
+        }
+        for label in &self.label {
+            agent = agent.label(label.name.as_str(), label.value.as_str());
         }
         if let Some(path) = &self.bootstrap {
             agent = agent.bootstrap_file(path);

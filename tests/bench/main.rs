@@ -1,7 +1,7 @@
 //! Fusebox beside its peers, in one run. `docs/performance.md` has the method and the figures.
 //!
-//! Name `calls`, `switch`, `sidecar`, `dashboard`, `diagnosis`, `rehearsal`, `delivery` or `size`
-//! to run only that part.
+//! Name `calls`, `switch`, `sidecar`, `dashboard`, `diagnosis`, `rehearsal`, `delivery`, `teams` or
+//! `size` to run only that part.
 
 mod calls;
 #[path = "../browser/chromium.rs"]
@@ -34,6 +34,7 @@ fn main() -> anyhow::Result<()> {
         ("diagnosis", diagnosis::run),
         ("rehearsal", rehearsal::run),
         ("delivery", delivery::run),
+        ("teams", delivery::teams::run),
         ("size", dashboard::size),
     ] {
         if named.is_empty() || named.iter().any(|wanted| wanted == name) {

@@ -11,7 +11,7 @@ use axum::{
 };
 use fusebox_api::{CreatedDestination, Notice};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Api, Mock, until};
 
@@ -32,6 +32,15 @@ pub struct Hook {
 impl Hook {
     /// Adds itself as a destination that is named for its `form`.
     pub async fn add(admin: &Api, form: &str) -> Self {
+        Self::register(admin, json!({ "name": form, "form": form })).await
+    }
+
+    /// Adds itself as a destination of one team, and is named for it.
+    pub async fn of_team(admin: &Api, team: &str) -> Self {
+        Self::register(admin, json!({ "name": team, "team": team })).await
+    }
+
+    async fn register(admin: &Api, mut new: Value) -> Self {
         let (status, requests) = (
             Arc::new(AtomicU16::new(200)),
             Arc::<Mutex<Vec<_>>>::default(),
@@ -47,7 +56,7 @@ impl Hook {
             StatusCode::from_u16(answered).unwrap()
         };
         let mock = Mock::start(Router::new().fallback(receive)).await;
-        let new = json!({ "name": form, "url": format!("{}/hidden", mock.url), "form": form });
+        new["url"] = format!("{}/hidden", mock.url).into();
         let CreatedDestination { secret, .. } = admin
             .post("/envs/production/destinations", new)
             .await

@@ -26,6 +26,14 @@ pub struct Ran {
     pub err: String,
 }
 
+impl Ran {
+    /// Checks that the command failed, and said these words.
+    #[track_caller]
+    pub fn failed_with(&self, words: &str) {
+        assert!(self.status != 0 && self.err.contains(words), "{self:?}");
+    }
+}
+
 pub async fn run(command: &mut Command) -> Ran {
     let output = timeout(PATIENCE, command.output()).await.unwrap().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -277,12 +285,33 @@ impl Server {
         self.admin = Api::new(&self.url).bearing(&self.token);
     }
 
+    /// Restores a backup into a new database, and starts again on that.
+    pub async fn restore(&mut self, file: &str) {
+        let restored = Database::new().await;
+        self.cli_ok(&format!("restore {file} --database {}", restored.url))
+            .await;
+        self.kill().await;
+        self.database = restored;
+        self.start_again().await;
+    }
+
     /// Runs a command as an admin, or on the database. Arguments are split at spaces.
     pub async fn cli(&self, arguments: &str) -> Ran {
+        self.cli_with(&self.token, arguments).await
+    }
+
+    /// Runs a command that must succeed, and returns what it printed.
+    pub async fn cli_ok(&self, arguments: &str) -> String {
+        let ran = self.cli(arguments).await;
+        assert_eq!(ran.status, 0, "{arguments}: {ran:?}");
+        ran.out
+    }
+
+    pub async fn cli_with(&self, token: &str, arguments: &str) -> Ran {
         let mut command = fusebox();
         command
             .env("FUSEBOX_URL", &self.url)
-            .env("FUSEBOX_TOKEN", &self.token)
+            .env("FUSEBOX_TOKEN", token)
             .env("FUSEBOX_DATABASE", &self.database.url);
         run(command
             .current_dir(self.database.folder.path())

@@ -63,7 +63,7 @@ async fn roll_back(api: &Api, mut body: Value) -> Answer {
 }
 
 /// The instances on each version, once all have the current revision.
-async fn cohorts(server: &Server) -> BTreeMap<u64, Vec<String>> {
+pub async fn cohorts(server: &Server) -> BTreeMap<u64, Vec<String>> {
     let instances = async || {
         server
             .admin

@@ -68,6 +68,7 @@ impl ControlPlaneClient {
             boot,
         };
         let state = Arc::new(AgentState::new(identity, defaults));
+        state.set_labels(settings.all_labels()?);
         if settings.has_dedup_store {
             state.accept_idempotency();
         }

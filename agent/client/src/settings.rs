@@ -3,7 +3,11 @@
 
 use std::{env, path::PathBuf};
 
-use fusebox_shared::{Name, control::ControlState};
+use fusebox_shared::{
+    Name,
+    control::ControlState,
+    labels::{Label, Labels},
+};
 
 /// `fusebox_agent::Builder` documents each of these.
 #[derive(Clone, Default)]
@@ -13,6 +17,10 @@ pub struct Settings {
     pub token: Option<String>,
     pub environment: Option<String>,
     pub instance: Option<String>,
+    /// The text of `FUSEBOX_LABELS`.
+    pub inherited_labels: Option<String>,
+    /// Names and values, which win over the inherited labels of the same names.
+    pub labels: Vec<(String, String)>,
     pub state_dir: Option<PathBuf>,
     pub bootstrap: Option<PathBuf>,
     pub emergency: Option<PathBuf>,
@@ -42,12 +50,33 @@ impl Settings {
             token: variable("FUSEBOX_TOKEN"),
             environment: variable("FUSEBOX_ENV"),
             instance: variable("FUSEBOX_INSTANCE"),
+            inherited_labels: variable("FUSEBOX_LABELS"),
+            labels: Vec::new(),
             state_dir: variable("FUSEBOX_STATE_DIR").map(Into::into),
             bootstrap: variable("FUSEBOX_BOOTSTRAP").map(Into::into),
             emergency: variable("FUSEBOX_EMERGENCY").map(Into::into),
             defaults: Vec::new(),
             has_dedup_store: false,
         }
+    }
+
+    pub(crate) fn all_labels(&self) -> Result<Labels, StartError> {
+        let inherited = self
+            .inherited_labels
+            .as_deref()
+            .unwrap_or_default()
+            .parse::<Labels>();
+        let inherited =
+            inherited.map_err(|why| StartError::Setting(format!("in FUSEBOX_LABELS, {why}")))?;
+        let mut labels = Vec::new();
+        for (name, value) in &self.labels {
+            labels.push(Label::new(name, value).map_err(StartError::Setting)?);
+        }
+        let own = Labels::new(labels).map_err(StartError::Setting)?;
+        let kept = inherited
+            .iter()
+            .filter(|label| own.get(&label.name).is_none());
+        Labels::new(kept.chain(own.iter()).cloned()).map_err(StartError::Setting)
     }
 
     pub(crate) fn instance_name(&self) -> Result<Name, StartError> {

@@ -29,8 +29,8 @@ pub struct Apply {
     /// Send the policy to every instance at once, without a staged rollout
     #[arg(long, conflicts_with_all = ["stages", "bake", "min_calls", "deadline"])]
     now: bool,
-    /// How many instances get the policy at each stage, as counts or percentages
-    /// [default: 1,25%,100%]
+    /// How many instances get the policy at each stage, as counts, percentages or labels such as
+    /// region=ap [default: 1,25%,100%]
     #[arg(long, value_name = "LIST")]
     stages: Option<Stages>,
     /// How long each stage is watched before the next one begins [default: 5m]
@@ -44,6 +44,9 @@ pub struct Apply {
     /// --bake if that is longer]
     #[arg(long, value_name = "DURATION")]
     deadline: Option<Period>,
+    /// Go ahead even if no live agent has a label that is one of the stages
+    #[arg(long, requires = "stages")]
+    force: bool,
     #[command(flatten)]
     wait: Wait,
 }
@@ -58,6 +61,7 @@ impl Apply {
             bake,
             min_calls,
             deadline,
+            force,
             wait,
         } = self;
         let files = input::read_files(&files)?;
@@ -75,6 +79,7 @@ impl Apply {
             now,
             rollout,
             based_on: None,
+            force,
         };
 
         // The server may refuse only some of the services. The others are then printed and followed
@@ -152,7 +157,11 @@ fn print_applied(client: &Client, wait: &Wait, policy: &AppliedPolicy, now: bool
         receipt,
         rollout,
         cancelled,
+        warning,
     } = policy;
+    if let Some(warning) = warning {
+        output::note(&format!("Warning: {warning}"));
+    }
     let subject = format!("{service} in {}", client.environment);
     let Some(rollout) = rollout else {
         output::line(&match cancelled {

@@ -5,6 +5,7 @@ use clap::Subcommand;
 use fusebox_api::{BulkReceipt, BulkStraggler, EngageBulk, Receipt, Why};
 use fusebox_shared::{Name, switch::Percent, text::Reason, time::Lifetime};
 
+use super::audience::{WaiverFlags, WhereFlag};
 use crate::{
     client::Client,
     failure::Outcome,
@@ -32,11 +33,15 @@ pub enum Command {
         #[arg(long, value_name = "TEXT")]
         reason: Reason,
         #[command(flatten)]
+        selector: WhereFlag,
+        #[command(flatten)]
+        waivers: WaiverFlags,
+        #[command(flatten)]
         wait: Wait,
     },
     /// Undo a bulk change. Other overrides on the same switches stay engaged
     Release {
-        /// The id that `fusebox bulk engage` printed
+        /// The id that `fusebox bulk engage`, or a command with --callers-of, printed
         id: Name,
         /// The reason for the change, which is recorded in the audit log
         #[arg(long, value_name = "TEXT")]
@@ -55,6 +60,8 @@ impl Command {
                 percent,
                 lasts,
                 reason,
+                selector,
+                waivers,
                 wait,
             } => {
                 let body = EngageBulk {
@@ -63,6 +70,9 @@ impl Command {
                     percent,
                     lasts,
                     reason,
+                    selector: selector.selector()?,
+                    force: waivers.force,
+                    break_glass: waivers.break_glass,
                 };
                 report(
                     client,
@@ -82,7 +92,7 @@ impl Command {
 }
 
 /// Prints what the server did. With `--wait`, it first follows the receipt of each service.
-async fn report(client: &Client, mut bulk: BulkReceipt, wait: &Wait) -> Outcome {
+pub(super) async fn report(client: &Client, mut bulk: BulkReceipt, wait: &Wait) -> Outcome {
     let mut receipts: Vec<Receipt> = Vec::new();
     if wait.is_enabled {
         for part in &bulk.change.parts {
@@ -90,9 +100,13 @@ async fn report(client: &Client, mut bulk: BulkReceipt, wait: &Wait) -> Outcome 
             receipts.push(client.get(&path).await?);
         }
         wait.refresh_receipts(client, &mut receipts).await;
-        bulk = client
+        let latest = client
             .get(&client.environment_path(&format!("/bulk/{}", bulk.change.id)))
             .await?;
+        bulk = BulkReceipt {
+            warnings: bulk.warnings,
+            ..latest
+        };
     }
     if client.json {
         output::json(&bulk)?;
@@ -110,7 +124,13 @@ async fn report(client: &Client, mut bulk: BulkReceipt, wait: &Wait) -> Outcome 
 fn print_change(bulk: &BulkReceipt) -> Outcome {
     let change = &bulk.change;
     let is_engaged = bulk.engaged > 0;
-    if is_engaged {
+    if is_engaged && change.callers_of.is_some() {
+        output::line(&format!(
+            "Engaged {}. To undo it: fusebox bulk release {}",
+            change.reach(),
+            change.id
+        ))?;
+    } else if is_engaged {
         output::line(&format!(
             "Degraded {} at {}%. To undo it: fusebox bulk release {}",
             change.reach(),
@@ -132,11 +152,11 @@ fn print_change(bulk: &BulkReceipt) -> Outcome {
             ));
         }
     }
-    for warning in &bulk.others {
+    for warning in bulk.warnings.iter().chain(&bulk.others) {
         output::note(&format!("  Warning: {warning}"));
     }
     for service in &bulk.unheard {
-        output::note(&format!("  Warning: {service} has no agent."));
+        output::note(&format!("  Warning: {}", change.unheard_note(service)));
     }
     Ok(())
 }

@@ -20,6 +20,9 @@ pub enum Command {
         /// The format of the notices [default: json]
         #[arg(long, value_name = "json|slack")]
         form: Option<NoticeForm>,
+        /// Send only the notices about this team's services
+        #[arg(long)]
+        team: Option<Name>,
     },
     /// List the destinations, and whether notices are reaching them
     List,
@@ -43,11 +46,13 @@ impl Command {
                 name,
                 address,
                 form,
+                team,
             } => {
                 let body = NewDestination {
                     name,
                     url: address,
                     form,
+                    team,
                     reason: None,
                 };
                 let created: CreatedDestination = client.post(&path, &body).await?;
@@ -84,8 +89,9 @@ fn print_destinations(destinations: &[Destination]) -> Outcome {
             destination.name.to_string(),
             destination.host.clone(),
             destination.form.to_string(),
+            destination.team.as_deref().unwrap_or("all").into(),
             destination.sentence(now()),
         ]
     });
-    output::table(["DESTINATION", "HOST", "FORM", "STATE"], rows)
+    output::table(["DESTINATION", "HOST", "FORM", "TEAM", "STATE"], rows)
 }

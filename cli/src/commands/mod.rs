@@ -4,9 +4,11 @@
 //! command, write a module for it, and add it to [`ClientCommand`] and [`run_client`].
 
 mod apply;
+mod audience;
 mod bulk;
 mod conflict;
 mod destination;
+mod grant;
 mod handoff;
 pub mod import;
 pub mod lint;
@@ -19,6 +21,7 @@ mod rule;
 mod status;
 mod switches;
 mod target;
+mod team;
 mod token;
 
 use clap::Subcommand;
@@ -85,6 +88,12 @@ pub enum ClientCommand {
     /// Add, list, test and remove the webhooks that the server sends notices to
     #[command(subcommand)]
     Destination(destination::Command),
+    /// Create, list and delete teams, and add and remove their members
+    #[command(subcommand)]
+    Team(team::Command),
+    /// Give a user or a group a role for one service or one environment, and list every grant
+    #[command(subcommand)]
+    Grant(grant::Command),
     /// Create, list, revoke and review API tokens
     #[command(subcommand)]
     Token(token::Command),
@@ -118,6 +127,8 @@ pub async fn run_client(command: ClientCommand, connection: Connection) -> Outco
         ClientCommand::Target(command) => command.run(client).await,
         ClientCommand::Rule(command) => command.run(client).await,
         ClientCommand::Destination(command) => command.run(client).await,
+        ClientCommand::Team(command) => command.run(client).await,
+        ClientCommand::Grant(command) => command.run(client).await,
         ClientCommand::Token(command) => command.run(client).await,
     }
 }

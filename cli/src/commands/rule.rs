@@ -7,6 +7,7 @@ use fusebox_api::{AlertRule, Done, NewAlertRule, Why, label};
 use fusebox_shared::{Name, switch::Percent, time::Lifetime};
 use reqwest::Method;
 
+use super::audience::WhereFlag;
 use crate::{
     client::Client,
     failure::{Failure, Outcome},
@@ -32,6 +33,11 @@ pub enum Command {
         /// How long the brownout lasts, such as 30m or 2h
         #[arg(long = "for", value_name = "DURATION")]
         lasts: Lifetime,
+        #[command(flatten)]
+        selector: WhereFlag,
+        /// Add the rule even if no live agent matches --where
+        #[arg(long)]
+        force: bool,
     },
     /// List the rules
     List,
@@ -53,6 +59,8 @@ impl Command {
                 labels,
                 percent,
                 lasts,
+                selector,
+                force,
             } => {
                 let labels = unique_labels(labels)?;
                 let body = NewAlertRule {
@@ -62,6 +70,8 @@ impl Command {
                     switch,
                     percent,
                     lasts,
+                    selector: selector.selector()?,
+                    force,
                     reason: None,
                 };
                 let rule: AlertRule = client.post(&path, &body).await?;

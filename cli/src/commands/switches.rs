@@ -44,7 +44,7 @@ fn row(ServiceSwitch { service, switch }: &ServiceSwitch) -> [String; 6] {
     [
         format!("{service} / {}", switch.name),
         switch.kind_in_words(),
-        switch.position.to_string(),
+        switch.state(),
         truncate(
             switch.users_lose.as_deref().unwrap_or("unknown"),
             MAX_CELL_CHARS,

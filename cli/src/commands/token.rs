@@ -53,10 +53,14 @@ pub struct Create {
     /// Make the token work in every environment, even if FUSEBOX_ENV is set
     #[arg(long)]
     all_envs: bool,
-    /// Limit an agent token to this service
+    /// Give the token its role only for this service
     #[arg(long)]
     service: Option<Name>,
-    /// The name of the token, which appears as the author of the changes that it makes
+    /// Give the token its role only for this team's services. Repeat the flag for each team
+    #[arg(long = "team", value_name = "TEAM")]
+    teams: Vec<Name>,
+    /// The name of the token, which appears as the author of the changes that it makes. A token
+    /// that has a user's name counts as that person, and so can break glass
     #[arg(long)]
     name: Option<Name>,
     /// Register the existing token in this file, in place of a new one. Use this if a restore lost
@@ -94,6 +98,7 @@ impl Create {
             role,
             all_envs,
             service,
+            teams,
             name,
             again,
             reason,
@@ -110,6 +115,7 @@ impl Create {
             role,
             environment,
             service,
+            teams,
             secret,
             reason,
         };

@@ -9,6 +9,7 @@ use web_sys::AbortSignal;
 use crate::model::{
     json::from_json,
     plan::{WriteRequest, refused_field},
+    url::Query,
 };
 
 pub const PREFIX: &str = "/api/v1";
@@ -125,13 +126,14 @@ pub async fn get<T: DeserializeOwned>(path: String) -> Result<T, ApiError> {
 
 /// Fetches every page of a list.
 pub async fn get_all<T: DeserializeOwned>(path: String) -> Result<Vec<T>, ApiError> {
+    let (path, search) = path.split_once('?').unwrap_or((&path, ""));
     let mut all = Vec::new();
     let mut cursor = String::new();
     loop {
-        let query = crate::model::url::Query::default()
+        let query = Query::parse(search)
             .with("limit", "1000")
             .with("cursor", &cursor);
-        let page: Page<T> = get(query.at(&path)).await?;
+        let page: Page<T> = get(query.at(path)).await?;
         all.extend(page.items);
         match page.next {
             Some(next) => cursor = next,

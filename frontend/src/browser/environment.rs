@@ -1,7 +1,9 @@
 //! Most pages show one environment. This module tracks which one that is, and fetches its services,
 //! overrides and incidents once for all of them.
 
-use fusebox_api::{ActiveOverride, AgentCounts, Environment, Incident, ServiceSummary, links};
+use fusebox_api::{
+    ActiveOverride, AgentCounts, Environment, Incident, Override, ServiceSummary, links,
+};
 use fusebox_shared::Name;
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
@@ -10,7 +12,10 @@ use super::{
     preferences,
     watch::{Refresh, Watched, watch_all},
 };
-use crate::{derived::Derived, model::url};
+use crate::{
+    derived::Derived,
+    model::{audience::Instances, url},
+};
 
 #[derive(Clone, Copy)]
 pub struct EnvironmentContext {
@@ -81,6 +86,27 @@ impl EnvironmentContext {
             .flatten()
             .find(|summary| summary.name == *service);
         found.map(|summary| summary.agents).unwrap_or_default()
+    }
+
+    /// Counts the agents that an override is for, if `overrides` is just one that is listed.
+    pub fn agents_for(self, overrides: &[Override]) -> Option<u32> {
+        let [only] = overrides else { return None };
+        let all = self.overrides.value.read();
+        all.iter()
+            .flatten()
+            .find(|active| active.engaged.id == only.id)
+            .map(|active| active.agents)
+    }
+
+    /// Counts the instances of these services together.
+    pub fn instances_of(self, names: &[Name]) -> Instances {
+        let services = self.services.value.read();
+        Instances::of(
+            services
+                .iter()
+                .flatten()
+                .filter(|service| names.contains(&service.name)),
+        )
     }
 
     pub fn service_names(self) -> Vec<Name> {

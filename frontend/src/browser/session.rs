@@ -1,6 +1,6 @@
 //! This module tracks who is signed in, and what their role allows.
 
-use fusebox_api::{Role, Session, Source};
+use fusebox_api::{Session, Source};
 use leptos::{prelude::*, task::spawn_local};
 
 use super::{
@@ -83,11 +83,5 @@ impl SessionContext {
     pub fn is(self, source: &Source) -> bool {
         self.session()
             .is_some_and(|session| session.source == *source)
-    }
-
-    /// Returns an explanation if the user's role does not include `needed`.
-    pub fn missing_role(self, needed: Role) -> Option<String> {
-        let role = self.session()?.role;
-        (!role.includes(needed)).then(|| format!("This needs the {needed} role. Yours is {role}."))
     }
 }

@@ -15,6 +15,8 @@ use crate::model::plan::WriteRequest;
 pub struct Submit {
     pub busy: RwSignal<bool>,
     pub error: RwSignal<Option<String>>,
+    /// The code of the server's last refusal.
+    pub refused_as: RwSignal<String>,
     /// A write whose outcome is unknown, with its idempotency key. The key is used again if the
     /// same write is sent again, so the server applies it only once.
     unresolved: StoredValue<Option<(WriteRequest, String)>>,
@@ -34,6 +36,7 @@ impl Submit {
         Self {
             busy: RwSignal::new(false),
             error: RwSignal::new(None),
+            refused_as: RwSignal::new(String::new()),
             unresolved: StoredValue::new(None),
             auth: SessionContext::from_context(),
             live: use_context(),
@@ -60,6 +63,7 @@ impl Submit {
             .filter(|(last, _)| *last == write);
         let key = again.map_or_else(new_key, |(_, key)| key);
         self.busy.set(true);
+        self.refused_as.set(String::new());
         self.error.set(None);
         spawn_local(async move {
             let outcome = api::send(&write, &key).await;
@@ -89,6 +93,7 @@ impl Submit {
                     )));
                 }
                 Err(failure) => {
+                    self.refused_as.set(failure.code().into());
                     self.error.set(Some(failure.message()));
                     self.auth.sign_out_if_expired(&failure);
                 }

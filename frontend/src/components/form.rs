@@ -3,6 +3,7 @@
 
 use std::fmt::Display;
 
+use fusebox_api::Problem;
 use leptos::{
     ev::{MouseEvent, SubmitEvent},
     prelude::*,
@@ -25,10 +26,26 @@ pub fn Form<T: DeserializeOwned + 'static>(
     children: Children,
 ) -> impl IntoView {
     let submit = Submit::new();
+    // A waiver that has been given is kept for the next step, since a request may need both.
+    let waivers = StoredValue::new(Vec::<&'static str>::new());
+    let send_write = move || {
+        let mut write = write.run(());
+        if let Ok(write) = &mut write {
+            for field in waivers.get_value() {
+                write.body[field] = true.into();
+            }
+        }
+        submit.send(write, move |answer| done.run((answer,)));
+    };
     let send = move |event: SubmitEvent| {
         event.prevent_default();
-        submit.send(write.run(()), move |answer| done.run((answer,)));
+        waivers.set_value(Vec::new());
+        send_write();
     };
+    let insist = Callback::new(move |field| {
+        waivers.write_value().push(field);
+        send_write();
+    });
     // A preset changes its field without an input event.
     let on_click = move |event: MouseEvent| {
         if event_target::<Element>(&event).has_attribute("aria-pressed") {
@@ -45,10 +62,29 @@ pub fn Form<T: DeserializeOwned + 'static>(
                 {cancel}
                 <button type="submit" class=class aria-busy=move || submit.busy.get().to_string()>{act}</button>
                 {error_of(submit)}
+                {second_step(submit, insist)}
             </div>
         </form>
     }
     .into_any()
+}
+
+/// After a refusal that a person may pass, offers to send the write again with the field that passes
+/// it. The button appears below the reason, where a second tap on the first button cannot reach it.
+fn second_step(submit: Submit, insist: Callback<&'static str>) -> AnyView {
+    let button = move || {
+        let (field, label) = match submit.refused_as.read().as_str() {
+            _ if submit.error.read().is_none() => return None,
+            Problem::OTHER_TEAM => ("break_glass", "Break glass"),
+            Problem::GUARDED => ("force", "Force it past the guard"),
+            Problem::NO_MATCHING_AGENT => ("force", "Force it"),
+            _ => return None,
+        };
+        Some(
+            view! { <button type="button" class="danger insist settling" on:click=move |_| insist.run(field)>{label}</button> },
+        )
+    };
+    button.into_any()
 }
 
 /// Shows why a write failed. It belongs in the bar of buttons, which is always in sight.

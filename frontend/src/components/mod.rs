@@ -18,7 +18,7 @@ mod toast;
 mod zone;
 
 pub use badge::{Badge, badge};
-pub use button::ActionButton;
+pub use button::{ActionButton, Ownership};
 pub use chart::{Timeline, Zooming, chart, clock_ticks, paths, percent, spark};
 pub use choice::{choice, offer_unclaimed};
 pub use copy::Copyable;

@@ -97,25 +97,26 @@ fn Shell() -> impl IntoView {
                 <Route path=path!("/setup") view=Home />
                 <Route path=path!("/envs") view=Home />
                 <Route path=path!("/envs/:environment") view=pages::Overview />
-                <Route path=path!("/envs/:environment/services/:service") view=|| pages::service_page(|| on_demand(OnDemandPage::Charts), |environment| demo_panels(environment, OnDemandPage::DemoFaults)) />
+                <Route path=path!("/envs/:environment/services/:service") view=|| pages::service_page(|| on_demand(OnDemandPage::Charts), || on_demand(OnDemandPage::Slos), |environment| demo_panels(environment, OnDemandPage::DemoFaults)) />
                 <Route path=path!("/envs/:environment/services/:service/policy") view=pages::HistoryPage />
                 <Route path=path!("/envs/:environment/services/:service/edit") view=|| on_demand(OnDemandPage::Editor) />
                 <Route path=path!("/envs/:environment/services/:service/rollouts/:version") view=pages::RolloutPage />
                 <Route path=path!("/envs/:environment/switches") view=|| on_demand(OnDemandPage::Switches) />
                 <Route path=path!("/envs/:environment/map") view=|| on_demand(OnDemandPage::Map) />
-                <Route path=path!("/envs/:environment/bulk") view=pages::Bulk />
+                <Route path=path!("/envs/:environment/bulk") view=|| on_demand(OnDemandPage::Bulk) />
                 <Route path=path!("/envs/:environment/bulk/:bulk") view=pages::BulkPage />
                 <Route path=path!("/envs/:environment/handoff") view=|| on_demand(OnDemandPage::Handoff) />
                 <Route path=path!("/envs/:environment/handoffs/:number") view=|| on_demand(OnDemandPage::Handoff) />
                 <Route path=path!("/audit") view=|| on_demand(OnDemandPage::Audit) />
                 <Route path=path!("/admin") view=|| instead("/admin/users".into()) />
                 <Route path=path!("/admin/users") view=|| on_demand(OnDemandPage::Users) />
+                <Route path=path!("/admin/teams") view=|| on_demand(OnDemandPage::Teams) />
                 <Route path=path!("/admin/tokens") view=|| on_demand(OnDemandPage::Tokens) />
                 <Route path=path!("/admin/environments") view=|| on_demand(OnDemandPage::Environments) />
                 <Route path=path!("/admin/targets/:environment?") view=|| on_demand(OnDemandPage::Targets) />
                 <Route path=path!("/admin/alerts/:environment?") view=|| on_demand(OnDemandPage::Rules) />
                 <Route path=path!("/admin/notices/:environment?") view=|| on_demand(OnDemandPage::Destinations) />
-                <Route path=path!("/account") view=pages::Account />
+                <Route path=path!("/account") view=|| on_demand(OnDemandPage::Account) />
             </FlatRoutes>
         </main>
         {dialogs.view()}

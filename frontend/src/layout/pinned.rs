@@ -1,10 +1,11 @@
 //! The environment's overrides are pinned above every page, so that nobody overlooks one.
 //!
 //! The bar always has the same height, so that a new override moves nothing below it. It shows the
-//! most urgent override. Its button lays the list of all of them over the page.
+//! most urgent override. Its button lays the list of all of them over the page, with those of the
+//! other environments that the user may see.
 
 use fusebox_api::{ActiveOverride, ServiceState, links};
-use fusebox_shared::{control::ControlState, text::count};
+use fusebox_shared::text::count;
 use leptos::{ev, prelude::*};
 use wasm_bindgen::JsCast;
 use web_sys::Element;
@@ -14,11 +15,11 @@ use crate::{
         environment::EnvironmentContext,
         watch::{Refresh, watch_all},
     },
-    components::{Badge, is_outdated, rows, selector, steady_rows},
+    components::{Badge, badge, is_outdated, rows, selector, steady_rows},
     derived::Derived,
     model::{
-        pinned::{Pinned, by_urgency, show_all_label},
-        tone::Tone,
+        pinned::{Pinned, by_urgency, elsewhere_sentence, show_all_label},
+        tone::{Tone, state_label},
     },
     overrides::{OverrideActions, OverrideFacts},
 };
@@ -39,7 +40,9 @@ pub fn PinnedOverrides() -> impl IntoView {
     });
     let first = selector(all, |all| Vec::from_iter(all.first().cloned()));
     let notes = Derived::new(move |_| notes(context));
-    let has_list = Derived::new(move |_| !all.read().is_empty() || !notes.read().is_empty());
+    let elsewhere = RwSignal::new(Vec::<ActiveOverride>::new());
+    let has_own = Derived::new(move |_| !all.read().is_empty() || !notes.read().is_empty());
+    let has_list = Derived::new(move |_| has_own.get() || !elsewhere.read().is_empty());
     let nothing = move || {
         let words = if context.overrides.value.with(Option::is_some) {
             format!("No override is engaged in {}.", context.environment.get())
@@ -48,7 +51,7 @@ pub fn PinnedOverrides() -> impl IntoView {
         } else {
             "Loading…".into()
         };
-        (!has_list.get()).then(|| view! { <p class="dim">{words}</p> })
+        (!has_own.get()).then(|| view! { <p class="dim">{words}</p> })
     };
     let others = Derived::new(move |_| {
         let mut names = context.environment_names();
@@ -60,11 +63,18 @@ pub fn PinnedOverrides() -> impl IntoView {
         let label = move || {
             if is_open.get() {
                 "Hide".into()
-            } else {
+            } else if elsewhere.read().is_empty() || all.read().is_empty() {
                 show_all_label(&all.read())
+            } else {
+                format!(
+                    "{}, {} elsewhere",
+                    show_all_label(&all.read()),
+                    elsewhere.read().len()
+                )
             }
         };
-        let is_whole = move || all.read().len() == 1 && notes.read().is_empty();
+        let is_whole =
+            move || all.read().len() == 1 && notes.read().is_empty() && elsewhere.read().is_empty();
         view! {
             <button type="button" class="toggle" class:whole=is_whole aria-expanded=move || is_open.get().to_string() on:click=move |_| is_open.set(!is_open.get())>
                 {label}
@@ -73,7 +83,7 @@ pub fn PinnedOverrides() -> impl IntoView {
     };
     let id = |pinned: &Pinned| pinned.active.engaged.id.clone();
     let list = move || {
-        view! { <div class="list">{steady_rows(all, id, line)}{rows(notes, String::clone, note)}</div> }
+        view! { <div class="list">{steady_rows(all, id, line)}{rows(notes, String::clone, note)}{move || elsewhere.get().iter().map(line_elsewhere).collect_view()}</div> }
     };
     view! {
         <section class="pinned" class:old=move || old.get() aria-label="Engaged overrides">
@@ -82,7 +92,7 @@ pub fn PinnedOverrides() -> impl IntoView {
                     {rows(first, id, line)}
                     {nothing}
                     {rows(notes, String::clone, note)}
-                    {rows(others, String::clone, kills_elsewhere)}
+                    {rows(others, String::clone, move |environment| other_environment(environment.get(), elsewhere))}
                 </div>
                 {move || has_list.get().then(toggle)}
                 {incident_link(context)}
@@ -155,24 +165,48 @@ fn incident_link(context: EnvironmentContext) -> impl IntoView {
     view! { <span class="incident-place">{move || (active.get() > 0).then(link)}</span> }
 }
 
-/// Shows a line for as long as another environment has a kill switch engaged.
-fn kills_elsewhere(environment: Derived<String>) -> AnyView {
-    let link = move || format!("/envs/{}", environment.get());
-    let overrides = watch_all::<ActiveOverride>(Refresh::AfterChange, move || {
-        format!("{}/overrides", link())
-    });
-    let has_kill = Derived::new(move |_| {
-        overrides.value.with(|all| {
-            all.iter()
-                .flatten()
-                .any(|active| active.engaged.position() == ControlState::KILLED)
-        })
-    });
-    let notice = move || {
-        let words = format!("A kill switch is engaged in {}.", environment.get());
-        view! { <p><a href=link()>{words}</a></p> }
+/// Shows a line for as long as another environment has an override, and keeps its overrides in `all`.
+fn other_environment(name: String, all: RwSignal<Vec<ActiveOverride>>) -> AnyView {
+    let link = format!("/envs/{name}");
+    let path = format!("{link}/overrides");
+    let overrides = watch_all::<ActiveOverride>(Refresh::AfterChange, move || path.clone());
+    let replace = move |own: Vec<ActiveOverride>| {
+        all.try_update(|all| {
+            all.retain(|active| *active.engaged.environment != *name);
+            all.extend(own);
+        });
     };
-    (move || has_kill.get().then(notice)).into_any()
+    let clear = replace.clone();
+    Effect::new(move || replace(overrides.value.get().unwrap_or_default()));
+    on_cleanup(move || clear(Vec::new()));
+    let words = Derived::new(move |_| elsewhere_sentence(overrides.value.read().as_deref()?));
+    (move || {
+        words
+            .get()
+            .map(|words| view! { <p><a href=link.clone()>{words}</a></p> })
+    })
+    .into_any()
+}
+
+/// An override of another environment has no buttons, so that nobody acts in the wrong one.
+fn line_elsewhere(active: &ActiveOverride) -> AnyView {
+    let engaged = &active.engaged;
+    let name = format!(
+        "{} / {} / {}",
+        engaged.environment,
+        engaged.service,
+        engaged.control()
+    );
+    view! {
+        <div class=format!("held {}", Tone::from(engaged).class())>
+            <span class="subject">
+                <a href=links::service(&engaged.environment, &engaged.service)>{name}</a>
+                {badge(state_label(engaged.position(), &engaged.audience))}
+            </span>
+            <span class="facts"><q>{engaged.reason.clone()}</q><span>{engaged.source.label()}</span></span>
+        </div>
+    }
+    .into_any()
 }
 
 fn line(pinned: Derived<Pinned>) -> AnyView {
@@ -187,7 +221,7 @@ fn line(pinned: Derived<Pinned>) -> AnyView {
         <div class=move || format!("held {}", Tone::from(&active.read().engaged).class())>
             <span class="subject">
                 <a href=links::service(&engaged.environment, &engaged.service)>{format!("{} / {}", engaged.service, engaged.control())}</a>
-                <Badge look=selector(pinned, |pinned| pinned.in_force.into()) />
+                <Badge look=selector(pinned, |pinned| state_label(pinned.in_force, &pinned.active.engaged.audience)) />
                 {weaker}
             </span>
             <OverrideFacts active />

@@ -5,11 +5,15 @@ use std::collections::BTreeSet;
 use fusebox_api::{Brownout, links};
 use fusebox_shared::{
     Name,
+    labels::Labels,
     text::{Reason, count},
 };
 use serde_json::json;
 
-use super::plan::{OverrideTerms, WriteRequest};
+use super::{
+    audience::limited,
+    plan::{OverrideTerms, WriteRequest},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Selection {
@@ -83,13 +87,13 @@ impl Selection {
         )
     }
 
-    pub fn write(&self, terms: OverrideTerms, reason: &Reason) -> WriteRequest {
+    pub fn write(&self, terms: OverrideTerms, selector: Labels, reason: &Reason) -> WriteRequest {
         let services = Vec::from_iter(self.offered.iter().map(|(name, _)| name));
         let body = json!({ "services": services, "tier": self.tier, "percent": terms.percent, "for": terms.lasts, "reason": reason });
         WriteRequest::new(
             "POST",
             format!("{}/bulk", links::environment(&self.environment)),
-            body,
+            limited(body, &selector.into()),
         )
     }
 }

@@ -190,9 +190,15 @@ pub fn reach(stages: &str, live: u32) -> String {
     let Ok(stages) = optional(stages).map_or(Ok(Stages::default()), |typed| typed.parse()) else {
         return String::new();
     };
+    if stages.labels().next().is_some() {
+        return format!(
+            "It goes out in stages of {}.",
+            stages.to_string().replace(',', ", then ")
+        );
+    }
     let sizes = Vec::from_iter(
         stages
-            .ahead(0, 0, live)
+            .ahead(0, 0, live, |_| 0)
             .into_iter()
             .map(|(_, size)| count(size, "instance")),
     );

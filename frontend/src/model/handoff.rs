@@ -74,7 +74,7 @@ impl Choices {
         let decision =
             |handed: &HandedOverride| json!({ "id": handed.id, "choice": self.of(handed) });
         let decisions = Vec::from_iter(handoff.overrides.iter().map(decision));
-        json!({ "mark": handoff.mark, "decisions": decisions, "shift": shift })
+        json!({ "mark": handoff.mark, "decisions": decisions, "shift": shift, "team": handoff.team })
     }
 }
 

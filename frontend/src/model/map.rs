@@ -1,8 +1,9 @@
 //! This module lays out the dependency map, with callers to the left of what they call.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use fusebox_api::Edge;
+use fusebox_shared::Name;
 
 use super::{
     order::{names, sorted},
@@ -51,6 +52,95 @@ pub fn chosen<'a>(edges: &'a [Edge], focus: &str) -> Vec<&'a Edge> {
         });
     }
     edges
+}
+
+/// A node that stands for a whole team has this before the team's name.
+const TEAM_NODE: &str = "team--";
+/// More failing services than this are not offered, so that they do not push the map off the screen.
+const MAX_FAILING: usize = 3;
+
+/// The team of each service that has one.
+pub type Teams<'a> = HashMap<&'a str, &'a str>;
+
+/// Returns the team that a node stands for, if it stands for one.
+pub fn team_of_node(node: &str) -> Option<&str> {
+    node.strip_prefix(TEAM_NODE)
+}
+
+/// Keeps the calls from or to the services of `team`, or all of them if it is empty.
+pub fn of_team(edges: &[Edge], teams: &Teams<'_>, team: &str) -> Vec<Edge> {
+    let is_theirs = |name: &str| team.is_empty() || teams.get(name) == Some(&team);
+    edges
+        .iter()
+        .filter(|edge| is_theirs(&edge.service) || is_theirs(&edge.callee))
+        .cloned()
+        .collect()
+}
+
+/// Draws each team but `open` as one node, if there are too many calls to draw them all. The line
+/// between two nodes is the worst of their calls. Something outside Fusebox is drawn as a part of the
+/// team that calls it, unless it is in trouble.
+pub fn by_team(edges: Vec<Edge>, teams: &Teams<'_>, open: &str) -> Vec<Edge> {
+    if edges.len() <= MAX_EDGES {
+        return edges;
+    }
+    let group = |name: &str| {
+        teams
+            .get(name)
+            .filter(|team| **team != open)
+            .map(|team| format!("{TEAM_NODE}{team}"))
+    };
+    let mut lines = Vec::new();
+    for mut edge in sorted(edges, |edge| !is_troubled(edge)) {
+        let caller = group(&edge.service);
+        let is_outside = !teams.contains_key(&*edge.callee) && !is_troubled(&edge);
+        if let Some(callee) = group(&edge.callee).or(caller.clone().filter(|_| is_outside)) {
+            edge.callee = callee;
+        }
+        if let Some(Ok(caller)) = caller.map(|caller| caller.parse()) {
+            edge.service = caller;
+        }
+        if *edge.service != *edge.callee {
+            lines.push(edge);
+        }
+    }
+    let mut lines = sorted(lines, |edge| format!("{} {}", edge.service, edge.callee));
+    lines.dedup_by(|later, first| later.service == first.service && later.callee == first.callee);
+    lines
+}
+
+/// A service or a database, with everything that calls it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Callee {
+    pub name: String,
+    pub callers: Vec<Name>,
+    /// How many of the callers have trouble with it.
+    pub troubled: usize,
+}
+
+/// Returns the callees that most callers have trouble with, and `focus` if anything calls it.
+pub fn failing(edges: &[Edge], focus: &str) -> Vec<Callee> {
+    let by_callee = sorted(edges, |edge| (&edge.callee, &edge.service));
+    let mut all = Vec::new();
+    for calls in by_callee.chunk_by(|a, b| a.callee == b.callee) {
+        let by_caller = || calls.chunk_by(|a, b| a.service == b.service);
+        let troubled = by_caller()
+            .filter(|own| own.iter().any(|edge| is_troubled(edge)))
+            .count();
+        if troubled > 0 || calls[0].callee == focus {
+            let callers = by_caller().map(|own| own[0].service.clone()).collect();
+            all.push(Callee {
+                name: calls[0].callee.clone(),
+                callers,
+                troubled,
+            });
+        }
+    }
+    let mut all = sorted(all, |callee| {
+        (callee.name != focus, usize::MAX - callee.troubled)
+    });
+    all.truncate(MAX_FAILING);
+    all
 }
 
 /// Returns true if a chain of calls leads from `from` to `to`.
@@ -175,5 +265,41 @@ mod tests {
             ["x", "db"]
         );
         assert_eq!(chosen(&edges, "t7").len(), 1);
+    }
+
+    #[test]
+    fn five_hundred_services_are_drawn_as_their_teams_and_one_team_can_be_opened() {
+        let services: Vec<String> = (0..500).map(|number| format!("s{number}")).collect();
+        let names: Vec<String> = (0..500).map(|number| format!("t{}", number / 25)).collect();
+        let teams: Teams<'_> = services
+            .iter()
+            .map(String::as_str)
+            .zip(names.iter().map(String::as_str))
+            .collect();
+        let chain: Vec<String> = (1..500)
+            .map(|number| format!("s{}>s{number} s{number}>db{number}", number - 1))
+            .collect();
+        let all = edges(&chain.join(" "));
+
+        let whole = lay_out(&chosen(&by_team(all.clone(), &teams, ""), ""));
+        assert_eq!(whole.nodes.len(), 20);
+        assert!(
+            whole
+                .nodes
+                .iter()
+                .all(|(node, ..)| team_of_node(node).is_some())
+        );
+
+        let opened = by_team(of_team(&all, &teams, "t1"), &teams, "t1");
+        assert!(
+            opened
+                .iter()
+                .any(|edge| team_of_node(&edge.service) == Some("t0") && edge.callee == "s25")
+        );
+        assert!(
+            opened
+                .iter()
+                .all(|edge| team_of_node(&edge.callee) != Some("t1"))
+        );
     }
 }

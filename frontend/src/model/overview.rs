@@ -3,11 +3,12 @@
 use fusebox_api::{Incident, ServiceState, ServiceSummary, Sparkline, incident_of};
 use fusebox_shared::{Name, Time, time::humanize};
 
-use super::{figures::ServiceFigure, order::sorted};
+use super::{figures::ServiceFigure, order::sorted, rights::Concerns};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
     pub name: Name,
+    pub team: Option<Name>,
     pub state: ServiceState,
     pub since: Option<Time>,
     /// This is true if the service is healthy and has no rollout in progress.
@@ -28,6 +29,7 @@ fn matches(service: &ServiceSummary, typed: &str) -> bool {
         .map(Name::as_str);
     names
         .chain(service.owner.as_deref())
+        .chain(service.team.as_deref())
         .any(|text| text.to_lowercase().contains(typed))
 }
 
@@ -39,9 +41,12 @@ fn row(service: &ServiceSummary, incidents: &[Incident], clock: &dyn Fn(Time) ->
         engaged,
         ..
     } = service;
-    let engaged = engaged
-        .iter()
-        .map(|engaged| format!("{} {}.", engaged.control, engaged.position));
+    let engaged = engaged.iter().map(|engaged| {
+        format!(
+            "{} {}{}.",
+            engaged.control, engaged.position, engaged.audience
+        )
+    });
     let observed = health.observed_only.then(|| "Observed only.".to_owned());
     let why = (health.condition < ServiceState::NoAgents).then(|| {
         let incident = incident_of(incidents, &service.name);
@@ -66,6 +71,7 @@ fn row(service: &ServiceSummary, incidents: &[Incident], clock: &dyn Fn(Time) ->
         .chain(lagging);
     Row {
         name: service.name.clone(),
+        team: service.team.clone(),
         state: *state,
         since: health
             .since
@@ -93,6 +99,18 @@ pub fn rows(
         .iter()
         .map(|service| row(service, incidents, clock))
         .collect()
+}
+
+/// Keeps the rows of the user's own services, and of any that those depend on which are in trouble.
+pub fn keep_concerns(rows: &mut Vec<Row>, concerns: &Concerns) {
+    rows.retain_mut(|row| {
+        let is_troubled_dependency =
+            row.state < ServiceState::NoAgents && concerns.dependencies.contains(row.name.as_str());
+        if is_troubled_dependency {
+            row.note = format!("Your services depend on it. {}", row.note);
+        }
+        is_troubled_dependency || concerns.own.contains(row.name.as_str())
+    });
 }
 
 impl Row {

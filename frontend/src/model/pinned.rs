@@ -1,7 +1,7 @@
 //! The bar above every page has room for one override. This module decides which one that is, and
 //! what the bar says of the rest.
 
-use fusebox_api::{ActiveOverride, Override};
+use fusebox_api::{ActiveOverride, Override, strongest_for};
 use fusebox_shared::{control::ControlState, text::count};
 
 use super::order::sorted;
@@ -19,9 +19,10 @@ pub fn by_urgency(overrides: &[ActiveOverride]) -> Vec<Pinned> {
     let by_control = sorted(overrides, |active| place(&active.engaged));
     let mut all = Vec::new();
     for group in by_control.chunk_by(|a, b| place(&a.engaged) == place(&b.engaged)) {
-        let positions = group.iter().map(|active| active.engaged.position());
-        let in_force = positions.max().unwrap_or(ControlState::NORMAL);
         for active in group {
+            let others = group.iter().map(|other| &other.engaged);
+            let in_force =
+                strongest_for(others, &active.engaged.control(), &active.engaged.audience);
             let active = (*active).clone();
             all.push(Pinned { active, in_force });
         }
@@ -47,6 +48,19 @@ pub fn show_all_label(all: &[Pinned]) -> String {
     } else {
         label
     }
+}
+
+/// Says what is engaged in another environment, if anything is.
+pub fn elsewhere_sentence(overrides: &[ActiveOverride]) -> Option<String> {
+    let environment = &overrides.first()?.engaged.environment;
+    let has_kill = overrides
+        .iter()
+        .any(|active| active.engaged.position() == ControlState::KILLED);
+    Some(match overrides.len() {
+        _ if has_kill => format!("A kill switch is engaged in {environment}."),
+        1 => format!("An override is engaged in {environment}."),
+        number => format!("{number} overrides are engaged in {environment}."),
+    })
 }
 
 #[cfg(test)]

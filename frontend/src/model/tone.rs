@@ -8,6 +8,7 @@ use fusebox_api::{
 };
 use fusebox_authoring::editor::Annotation;
 use fusebox_shared::{
+    audience::Audience,
     control::{ControlMode, ControlState},
     protocol::BreakerState,
 };
@@ -181,7 +182,7 @@ impl From<ItemKind> for StatusLabel {
         let tone = match matter {
             Overdue | Trouble | Rollback | Burn | Notices | Target => Tone::Failing,
             Breaker | Budget | Retries | Fallbacks | Agents => Tone::Degraded,
-            Override | Emergency => Tone::Human,
+            BreakGlass | Override | Emergency => Tone::Human,
             Rollout | Expiry | Steps => Tone::Progress,
             NoData => Tone::Unknown,
             Change => Tone::Quiet,
@@ -216,12 +217,23 @@ impl From<ControlState> for StatusLabel {
     }
 }
 
+/// Labels a state that may hold for only some labels or keys.
+pub fn state_label(position: ControlState, audience: &Audience) -> StatusLabel {
+    StatusLabel {
+        words: format!("{position}{}", audience.with_keys_named()),
+        ..position.into()
+    }
+}
+
 /// A switch often has the name of a service. Its label must not read as that service's health.
 impl From<&Switch> for StatusLabel {
     fn from(switch: &Switch) -> Self {
         match switch.position {
             ControlState::NORMAL => Tone::Idle.label("NORMAL, not engaged"),
-            position => position.into(),
+            position => Self {
+                words: switch.state(),
+                ..position.into()
+            },
         }
     }
 }

@@ -5,7 +5,7 @@ use leptos::prelude::*;
 
 use super::forms;
 use crate::{
-    browser::{environment::EnvironmentContext, live::LiveUpdates},
+    browser::{environment::EnvironmentContext, live::LiveUpdates, session::SessionContext},
     components::{ActionButton, Dialogs},
     derived::Derived,
     model::{plan::ControlTarget, tone::Tone},
@@ -41,11 +41,16 @@ pub fn OverrideActions(active: Derived<ActiveOverride>) -> impl IntoView {
     let context = EnvironmentContext::from_context();
     let engaged = active.get_untracked().engaged;
     let about = format!(
-        "{}'s override on {} of {}",
+        "{}'s override on {} of {}{}",
         engaged.source.label(),
         engaged.control(),
-        engaged.service
+        engaged.service,
+        engaged.audience
     );
+    let service = engaged.service.clone();
+    // Whoever broke glass may change or release their own override.
+    let behind_glass =
+        SessionContext::from_context().is(&engaged.source) && !engaged.kind.is_permissive();
     let change = move || {
         let engaged = active.get().engaged;
         dialogs.open(move || forms::change(engaged.clone()));
@@ -90,15 +95,15 @@ pub fn OverrideActions(active: Derived<ActiveOverride>) -> impl IntoView {
                 .flatten()
                 .filter(|other| other.engaged.source == source);
             let engaged = own.count() as u32;
-            dialogs.open(move || forms::undo_bulk(&environment, &source.id, engaged));
+            dialogs.open(move || super::undo_bulk(&environment, &source.id, engaged));
         };
-        view! { <ActionButton label="Undo bulk" about="change" needs=Role::Operator press /> }
+        view! { <ActionButton label="Undo bulk" about="change" needs=Role::Operator service=service.clone() behind_glass=true press /> }
     });
     view! {
         <span class="buttons">
             {undo_bulk}
-            <ActionButton label="Change" about=about.clone() needs=Role::Operator press=change />
-            <ActionButton label="Release" about needs=Role::Operator press=release />
+            <ActionButton label="Change" about=about.clone() needs=Role::Operator service=service.clone() behind_glass press=change />
+            <ActionButton label="Release" about needs=Role::Operator service behind_glass press=release />
         </span>
     }
 }
@@ -117,7 +122,7 @@ pub fn OverrideLine(
     };
     view! {
         <div class=move || format!("held {}", Tone::from(&active.read().engaged).class())>
-            <strong class="subject">{move || format!("{name}{}", active.read().engaged.position())}</strong>
+            <strong class="subject">{move || active.with(|active| format!("{name}{}{}", active.engaged.position(), active.engaged.audience.with_keys_named()))}</strong>
             <OverrideFacts active />
             <OverrideActions active />
         </div>

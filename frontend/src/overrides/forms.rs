@@ -1,35 +1,26 @@
 //! These are the forms that confirm engaging, changing and releasing an override.
 
-use fusebox_api::{AtExpiry, BulkReceipt, Override, links, strongest};
+use fusebox_api::{AtExpiry, Override, strongest_for};
 use fusebox_shared::{
-    Name,
-    control::OverrideKind,
+    audience::Audience,
+    control::{ControlKind, OverrideKind},
+    labels::Labels,
     switch::Percent,
-    text::{Reason, count},
-    time::humanize,
 };
 use leptos::prelude::*;
-use leptos_router::hooks::use_navigate;
-use serde_json::{Value, json};
 
-use super::dialog::OverrideDialog;
+use super::{
+    dialog::OverrideDialog,
+    fields::{REASONS, TermFields, given, sentence, where_field},
+};
 use crate::{
-    browser::{live::LiveUpdates, local_time},
-    components::{Dialogs, Field, Form, Modal, Presets, Select},
+    browser::{environment::EnvironmentContext, live::LiveUpdates, local_time},
+    components::{Field, Presets},
     model::{
-        bulk::Selection,
-        plan::{self, ControlTarget, TermsInput, WriteRequest},
+        audience::typed_keys,
+        plan::{self, ControlTarget},
     },
 };
-
-const SHARES: &[&str] = &["10%", "25%", "50%", "100%"];
-const DURATIONS: &[&str] = &["15m", "1h", "4h", "24h"];
-const REASONS: &[&str] = &[
-    "Dependency is slow",
-    "Dependency is failing",
-    "Shedding load",
-    "Bad release",
-];
 
 const AT_ONCE: &str = "Now";
 const SUGGESTED_STEP: &str = "2m";
@@ -43,85 +34,11 @@ pub enum Pace {
     InSteps,
 }
 
-/// The fields for an override's share of traffic, its duration, and what happens when it expires.
-#[derive(Clone, Copy)]
-struct TermFields {
-    share: RwSignal<String>,
-    lasts: RwSignal<String>,
-    at_expiry: RwSignal<AtExpiry>,
-}
-
-impl TermFields {
-    fn new(share: String, lasts: &str, at_expiry: AtExpiry) -> Self {
-        Self {
-            share: RwSignal::new(share),
-            lasts: RwSignal::new(lasts.into()),
-            at_expiry: RwSignal::new(at_expiry),
-        }
-    }
-
-    fn typed(self) -> TermsInput {
-        TermsInput {
-            share: self.share.get(),
-            lasts: self.lasts.get(),
-            at_expiry: self.at_expiry.get(),
-        }
-    }
-
-    fn view(self, kind: OverrideKind, lasts_label: &'static str) -> impl IntoView {
-        let endings = [
-            (AtExpiry::Release, "Release it"),
-            (AtExpiry::Hold, "Keep it on, and show it as overdue"),
-        ];
-        let possible = endings
-            .into_iter()
-            .filter(|(ending, _)| *ending == AtExpiry::Release || !kind.is_permissive());
-        let endings: Vec<_> = possible
-            .map(|(ending, words)| (ending.to_string(), words.to_owned()))
-            .collect();
-        let choose = move |chosen: String| {
-            if let Ok(ending) = chosen.parse() {
-                self.at_expiry.set(ending);
-            }
-        };
-        let note = move || {
-            let may_be_held = self.at_expiry.get() == AtExpiry::Release && !kind.is_permissive();
-            if may_be_held {
-                AtExpiry::PAGING_NOTE.to_owned()
-            } else {
-                String::new()
-            }
-        };
-        view! {
-            {(kind == OverrideKind::Brownout).then(|| view! { <Presets label="Share" name="percent" value=self.share presets=SHARES /> })}
-            <Presets label=lasts_label name="for" value=self.lasts presets=DURATIONS placeholder="90m" />
-            <Select
-                label="When the time is up"
-                options=endings
-                value=Signal::derive(move || self.at_expiry.get().to_string())
-                choose
-            />
-            <p class="dim">{note}</p>
-        }
-    }
-}
-
-fn sentence(words: impl Fn() -> Result<String, String> + Send + 'static) -> impl IntoView {
-    view! { <p class="sentence" aria-live="polite">{move || words().unwrap_or_else(|why| why)}</p> }
-}
-
-fn given(reason: RwSignal<String>) -> Result<Reason, String> {
-    plan::optional(&reason.get())
-        .ok_or("Pick a reason, or type one.")?
-        .parse()
-}
-
 /// Confirms a new override. Its reason begins as `suggested_reason`, which may be empty.
 pub fn engage(
     target: ControlTarget,
     users_lose: Option<String>,
     warnings: Vec<String>,
-    agents: u32,
     suggested_reason: &str,
 ) -> AnyView {
     let live = LiveUpdates::from_context();
@@ -133,16 +50,31 @@ pub fn engage(
         AtExpiry::default_for(kind),
     );
     let act = target.act();
+    let instances =
+        EnvironmentContext::from_context().instances_of(std::slice::from_ref(&target.service));
+    let instances = StoredValue::new(instances);
+    let selector = RwSignal::new(Labels::default());
+    let keys = RwSignal::new(String::new());
     let target = StoredValue::new(target);
+    let chosen = move || {
+        let audience = Audience {
+            selector: selector.get(),
+            keys: typed_keys(&keys.read())?,
+        };
+        Ok::<_, String>(ControlTarget {
+            audience,
+            ..target.get_value()
+        })
+    };
     let words = move || {
         let terms = fields.typed().terms()?;
         let now = live.now();
         let clock = local_time::minute(now + terms.lasts.duration(), now);
-        Ok(target.read_value().engage_sentence(terms, agents, &clock))
+        Ok(chosen()?.engage_sentence(terms, &instances.read_value(), &clock))
     };
     let write = move || {
         let reason = given(reason)?;
-        Ok(target.read_value().engage(fields.typed().terms()?, &reason))
+        Ok(chosen()?.engage(fields.typed().terms()?, &reason))
     };
     let class = if matches!(kind, OverrideKind::Kill | OverrideKind::ForceClosed) {
         "danger"
@@ -154,80 +86,13 @@ pub fn engage(
             {sentence(words)}
             {users_lose.clone().map(|loss| view! { <p><span class="dim">"Users lose: "</span>{loss}</p> })}
             {warnings.clone().into_iter().map(|words| view! { <p class="notice tone-degraded">{words}</p> }).collect_view()}
+            {where_field(&instances.read_value(), selector)}
             <Presets label="Reason" name="reason" value=reason presets=if kind.is_permissive() { PERMISSIVE_REASONS } else { REASONS } placeholder="Or say it in your own words" wide=true />
             {fields.view(kind, "For")}
+            {(kind.control_kind() == ControlKind::Switch).then(|| view! {
+                <Field label="Only these keys (optional)" name="keys" value=keys hint="Tenants or other keys that the service checks with, with commas between them." />
+            })}
         </OverrideDialog>
-    }
-    .into_any()
-}
-
-pub fn engage_bulk(chosen: Selection) -> AnyView {
-    let reason = RwSignal::new(String::new());
-    let navigate = use_navigate();
-    let fields = TermFields::new("100%".into(), "1h", AtExpiry::Release);
-    let chosen = StoredValue::new(chosen);
-    let words = move || {
-        let terms = fields.typed().terms()?;
-        let chosen = chosen.read_value();
-        let percent = terms.percent.get();
-        let lasts = humanize(terms.lasts.duration());
-        Ok(format!(
-            "Degrade {} of {} for {percent}% of their traffic, for {lasts}.",
-            chosen.reach(),
-            chosen.environment
-        ))
-    };
-    let write = move || {
-        Ok(chosen
-            .read_value()
-            .write(fields.typed().terms()?, &given(reason)?))
-    };
-    let done = move |receipt: BulkReceipt| {
-        navigate(
-            &links::bulk(&chosen.read_value().environment, &receipt.change.id),
-            Default::default(),
-        )
-    };
-    view! {
-        <Modal title="Degrade several services">
-            <Form act="Degrade them all" write done cancellable=true>
-                {sentence(words)}
-                <Presets label="Reason" name="reason" value=reason presets=REASONS placeholder="Or say it in your own words" wide=true />
-                <Presets label="Share" name="percent" value=fields.share presets=SHARES />
-                <Presets label="For" name="for" value=fields.lasts presets=DURATIONS placeholder="90m" />
-                <p class="dim">{AtExpiry::PAGING_NOTE}</p>
-            </Form>
-        </Modal>
-    }
-    .into_any()
-}
-
-/// Confirms the release of a bulk change's `engaged` overrides, and then opens its receipt.
-pub fn undo_bulk(environment: &Name, id: &str, engaged: u32) -> AnyView {
-    let dialogs = Dialogs::from_context();
-    let navigate = use_navigate();
-    let reason = RwSignal::new(String::new());
-    let page = links::bulk(environment, id);
-    let path = format!("{page}/release");
-    let write = move || {
-        let body = json!({ "reason": plan::optional(&reason.get()) });
-        Ok(WriteRequest::new("POST", &path, body))
-    };
-    let done = move |_: Value| {
-        navigate(&page, Default::default());
-        dialogs.close();
-    };
-    let words = format!(
-        "Release the {} of this bulk change. All other overrides stay.",
-        count(engaged, "override")
-    );
-    view! {
-        <Modal title="Undo the bulk change">
-            <Form act="Undo the bulk change" write done cancellable=true>
-                <p class="sentence">{words}</p>
-                <Field label="Reason (optional)" name="reason" value=reason first=true />
-            </Form>
-        </Modal>
     }
     .into_any()
 }
@@ -276,13 +141,25 @@ pub fn release(
 ) -> AnyView {
     let reason = RwSignal::new(String::new());
     let act = format!("Release {}", target.control());
-    let words = target.release_sentence(agents, strongest(staying, &target.control()));
+    let words = target.release_sentence(
+        agents,
+        strongest_for(staying, &target.control(), &target.audience),
+    );
     let owners: Vec<_> = ending
         .iter()
-        .map(|active| format!("Engaged by {}: “{}”", active.source.label(), active.reason))
+        .map(|active| {
+            format!(
+                "Engaged by {}{}: “{}”",
+                active.source.label(),
+                active.audience.with_keys_named(),
+                active.reason
+            )
+        })
         .collect();
     let whole = staying.is_empty();
-    let can_step = whole && target.kind == OverrideKind::Brownout;
+    let can_step = whole
+        && ending.iter().all(|active| active.audience.keys.is_empty())
+        && target.kind == OverrideKind::Brownout;
     let pace = RwSignal::new(match suggested_pace {
         Pace::InSteps if can_step => SUGGESTED_STEP.to_owned(),
         _ => AT_ONCE.to_owned(),

@@ -2,7 +2,9 @@
 //! shows its receipt.
 
 mod active;
+mod bulk;
 mod dialog;
+mod fields;
 mod forms;
 mod receipt;
 pub mod relief;
@@ -10,7 +12,8 @@ mod steps;
 mod switch;
 
 pub use active::{OverrideActions, OverrideFacts, OverrideLine};
-pub use forms::{Pace, engage, engage_bulk, release, undo_bulk};
+pub use bulk::{engage_bulk, engage_callers, undo_bulk};
+pub use forms::{Pace, engage, release};
 pub use receipt::{ReceiptView, step};
 pub use relief::relief;
 pub use steps::stepping;

@@ -13,7 +13,7 @@ use crate::{
         watch::{Refresh, watch},
     },
     components::{badge, loaded, selector},
-    model::tone::Tone,
+    model::tone::{Tone, state_label},
 };
 
 const MAX_NAMED_STRAGGLERS: usize = 12;
@@ -49,8 +49,15 @@ fn steps(receipt: &Receipt, agents: AgentCounts, live: LiveUpdates) -> Vec<AnyVi
         )
         .into_any(),
         Subject::Override {
-            control, position, ..
-        } => (format!("{control} "), badge(*position)).into_any(),
+            control,
+            position,
+            audience,
+            ..
+        } => (
+            format!("{control} "),
+            badge(state_label(*position, audience)),
+        )
+            .into_any(),
     };
     let by = view! { <p class="dim">{format!("{at} by {}, revision {}", receipt.source.label(), receipt.revision)}</p> };
     let named =

@@ -15,7 +15,7 @@ use crate::{
 
 /// `about` names the switch for a screen reader.
 pub fn engage_button(target: ControlTarget, switch: Derived<Switch>, about: String) -> AnyView {
-    let context = EnvironmentContext::from_context();
+    let service = target.service.clone();
     let dialogs = Dialogs::from_context();
     let auth = SessionContext::from_context();
     let label = plan::verb(target.kind);
@@ -27,25 +27,24 @@ pub fn engage_button(target: ControlTarget, switch: Derived<Switch>, about: Stri
     let press = move || {
         let target = target.clone();
         let switch = switch.get();
-        let agents = context.agents_of(&target.service).total;
         dialogs.open(move || {
             forms::engage(
                 target.clone(),
                 switch.users_lose.clone(),
                 switch.warnings(),
-                agents,
                 "",
             )
         });
     };
     let refusal = Signal::derive(move || {
         let switch = switch.read();
-        let mut owners = switch.overrides.iter().map(|active| &active.engaged.source);
-        owners.any(|owner| auth.is(owner)).then(|| {
-            "You have already engaged this. Change or release your override instead.".to_owned()
-        })
+        let mut all = switch.overrides.iter().map(|active| &active.engaged);
+        all.any(|engaged| auth.is(&engaged.source) && engaged.audience.is_everyone())
+            .then(|| {
+                "You have already engaged this. Change or release your override instead.".to_owned()
+            })
     });
-    view! { <ActionButton label about needs=Role::Operator press refusal class /> }.into_any()
+    view! { <ActionButton label about needs=Role::Operator service behind_glass=true press refusal class /> }.into_any()
 }
 
 /// Returns the action that opens the dialog to release every override on the switch.
@@ -57,10 +56,15 @@ pub fn release_switch(
     let context = EnvironmentContext::from_context();
     let dialogs = Dialogs::from_context();
     Callback::new(move |()| {
-        let target = target.get_value();
-        let overrides = switch.get().overrides.into_iter();
-        let ending: Vec<_> = overrides.map(|active| active.engaged).collect();
-        let agents = context.agents_of(&target.service).total;
+        let overrides = switch.get().overrides;
+        let (target, agents) = match &overrides[..] {
+            [only] => (ControlTarget::of(&only.engaged), only.agents),
+            _ => (
+                target.get_value(),
+                context.agents_of(&target.read_value().service).total,
+            ),
+        };
+        let ending: Vec<_> = overrides.into_iter().map(|active| active.engaged).collect();
         dialogs.open(move || forms::release(target.clone(), ending.clone(), &[], agents, pace));
     })
 }

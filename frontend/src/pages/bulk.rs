@@ -1,7 +1,7 @@
 //! These pages degrade several services at once, and show one receipt for the whole change.
 
 use fusebox_api::{Brownout, BulkReceipt, BulkStraggler, Role, links};
-use fusebox_shared::{Name, text::count};
+use fusebox_shared::{Name, audience::Audience, text::count};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
@@ -147,7 +147,10 @@ fn receipt(environment: &Name, whole: BulkReceipt) -> Vec<AnyView> {
         .iter()
         .map(|name| line(format!("{name} had no brownout up to tier {}.", bulk.tier)));
     let by = view! { <p class="dim">{format!("{at} by {}: ", bulk.source.label())}<q>{bulk.reason.clone()}</q></p> };
-    let saved = format!("Saved: {} at {}%", bulk.reach(), bulk.percent.get());
+    let saved = match bulk.callers_of {
+        Some(_) => format!("Saved: {}", bulk.reach()),
+        None => format!("Saved: {} at {}%", bulk.reach(), bulk.percent.get()),
+    };
     let late = whole
         .stragglers
         .iter()
@@ -159,12 +162,12 @@ fn receipt(environment: &Name, whole: BulkReceipt) -> Vec<AnyView> {
             )
         });
     let late = late
-        .chain(
-            whole
-                .unheard
-                .iter()
-                .map(|name| format!("{name} had no agent to tell.")),
-        )
+        .chain(whole.unheard.iter().map(|name| {
+            format!(
+                "{name} had no agent{} to tell.",
+                Audience::from(bulk.selector.clone())
+            )
+        }))
         .map(line);
     let mut steps = vec![step(
         Tone::Quiet,

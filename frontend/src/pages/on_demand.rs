@@ -11,14 +11,24 @@ use leptos::{prelude::*, task::spawn_local};
 use wasm_split_helpers::SplitLoaderError;
 
 use super::{
-    admin, audit::Audit, demo, editor::EditorPage, handoff::HandoffPage, map::Map, service::Charts,
+    account::Account,
+    admin,
+    audit::Audit,
+    bulk::Bulk,
+    demo,
+    editor::EditorPage,
+    handoff::HandoffPage,
+    map::Map,
+    service::{Charts, Slos},
     switches::SwitchesPage,
 };
 use crate::browser::session::SessionContext;
 
 #[derive(Clone, Copy)]
 pub enum OnDemandPage {
+    Account,
     Audit,
+    Bulk,
     /// This is a tab of a service's page.
     Charts,
     /// The demo's fault panel.
@@ -31,8 +41,11 @@ pub enum OnDemandPage {
     Handoff,
     Map,
     Rules,
+    /// This is a tab of a service's page.
+    Slos,
     Switches,
     Targets,
+    Teams,
     Tokens,
     Users,
 }
@@ -41,7 +54,9 @@ type Render = fn(OnDemandPage) -> AnyView;
 
 fn render(page: OnDemandPage) -> AnyView {
     match page {
+        OnDemandPage::Account => Account().into_any(),
         OnDemandPage::Audit => Audit().into_any(),
+        OnDemandPage::Bulk => Bulk().into_any(),
         OnDemandPage::Charts => Charts().into_any(),
         OnDemandPage::DemoFaults => demo::Faults().into_any(),
         OnDemandPage::DemoGuide => (demo::Guide(), demo::Faults()).into_any(),
@@ -51,8 +66,10 @@ fn render(page: OnDemandPage) -> AnyView {
         OnDemandPage::Handoff => HandoffPage().into_any(),
         OnDemandPage::Map => Map().into_any(),
         OnDemandPage::Rules => admin::Rules().into_any(),
+        OnDemandPage::Slos => view! { <Slos service=expect_context() /> }.into_any(),
         OnDemandPage::Switches => SwitchesPage().into_any(),
         OnDemandPage::Targets => admin::Targets().into_any(),
+        OnDemandPage::Teams => admin::Teams().into_any(),
         OnDemandPage::Tokens => admin::Tokens().into_any(),
         OnDemandPage::Users => admin::Users().into_any(),
     }

@@ -1,4 +1,5 @@
-//! This page leads with an environment's incidents, and then lists its services, worst first.
+//! This page leads with an environment's incidents, and then lists its services, worst first. For a
+//! member of some teams, it opens on theirs.
 
 use fusebox_api::{Incident, Role, ServiceSummary, links};
 use fusebox_shared::Name;
@@ -13,7 +14,10 @@ use super::{
     policy::Drafts,
 };
 use crate::{
-    browser::{address::Address, environment::EnvironmentContext, live::LiveUpdates, local_time},
+    browser::{
+        address::Address, environment::EnvironmentContext, live::LiveUpdates, local_time,
+        session::SessionContext,
+    },
     components::{
         ActionButton, Badge, Dialogs, Fold, Heading, explained, figure_key, loaded, selector,
         spark, table,
@@ -22,6 +26,7 @@ use crate::{
     model::{
         figures::ServiceFigure,
         overview::{self, Row},
+        rights::Concerns,
     },
 };
 
@@ -46,7 +51,25 @@ pub fn Overview() -> impl IntoView {
         let drafts = view! { <Drafts environment=environment.clone() /> };
         let changes = view! { <RecentChanges environment=environment.clone() /> };
         let demo = demo_panels(&environment, OnDemandPage::DemoGuide);
-        let incidents = incidents_of(None);
+        let concerns = concerns(context);
+        let has_own = selector(concerns, |concerns| !concerns.own.is_empty());
+        // A search looks through every team's services.
+        let is_narrowed = Derived::new(move |_| {
+            has_own.get() && address.get("teams").is_empty() && address.get("q").is_empty()
+        });
+        let shown = Derived::new(move |_| is_narrowed.get().then(|| concerns.get()));
+        let incidents = selector(incidents_of(None), move |all| {
+            let shown = shown.read();
+            let is_shown = |incident: &&Incident| {
+                let is_linked = incident.id == address.get("incident");
+                (*shown).as_ref().is_none_or(|own| {
+                    is_linked
+                        || own.includes(&incident.root)
+                        || incident.services.iter().any(|name| own.includes(name))
+                })
+            };
+            all.iter().filter(is_shown).cloned().collect()
+        });
         let several = format!("{}/bulk", links::environment(&environment));
         let typed = RwSignal::new(untrack(|| address.get("q")));
         Effect::new(move || typed.set(address.get("q")));
@@ -56,6 +79,7 @@ pub fn Overview() -> impl IntoView {
                     {incident_cards(incidents)}
                     <section>
                         <Heading title="Services">
+                            {move || has_own.get().then(|| team_chips(is_narrowed, address))}
                             <input
                                 type="search"
                                 aria-label="Filter by service, owner or switch"
@@ -68,7 +92,7 @@ pub fn Overview() -> impl IntoView {
                             <a class="button" href=several>"Degrade several"</a>
                             <ActionButton label="Add service" needs=Role::Editor press=move || dialogs.open(add_service) />
                         </Heading>
-                        {loaded(context.services, move |all| services(environment.clone(), all, incidents, address))}
+                        {loaded(context.services, move |all| services(environment.clone(), all, incidents, shown, address))}
                     </section>
                 </div>
                 <aside>{drafts}{demo}{changes}</aside>
@@ -77,16 +101,45 @@ pub fn Overview() -> impl IntoView {
     }
 }
 
+fn concerns(context: EnvironmentContext) -> Derived<Concerns> {
+    let auth = SessionContext::from_context();
+    Derived::new(move |_| {
+        let services = context.services.value.read();
+        let of = |session| {
+            Concerns::of(
+                &session,
+                &context.environment.read(),
+                services.as_deref().unwrap_or_default(),
+            )
+        };
+        auth.session().map(of).unwrap_or_default()
+    })
+}
+
+fn team_chips(is_narrowed: Derived<bool>, address: Address) -> AnyView {
+    let chip = move |(label, value): (&'static str, &'static str)| {
+        let pressed = move || (is_narrowed.get() == value.is_empty()).to_string();
+        let choose = move |_| address.change(|query| query.with("teams", value).with("q", ""));
+        view! { <button type="button" aria-pressed=pressed on:click=choose>{label}</button> }
+    };
+    view! { <div class="chips" role="group" aria-label="Whose services">{[("My teams", ""), ("All teams", "all")].map(chip)}</div> }.into_any()
+}
+
 fn services(
     environment: Name,
     all: Derived<Vec<ServiceSummary>>,
     incidents: Derived<Vec<Incident>>,
+    shown: Derived<Option<Concerns>>,
     address: Address,
 ) -> AnyView {
     let live = LiveUpdates::from_context();
     let clock = move |time| local_time::minute(time, untrack(|| live.now()));
     let found = Derived::new(move |_| {
-        overview::rows(&all.read(), &incidents.read(), &address.get("q"), &clock)
+        let mut rows = overview::rows(&all.read(), &incidents.read(), &address.get("q"), &clock);
+        if let Some(concerns) = &*shown.read() {
+            overview::keep_concerns(&mut rows, concerns);
+        }
+        rows
     });
     let empty = selector(all, Vec::is_empty);
     let body = move || {
@@ -129,12 +182,14 @@ fn row(environment: &Name, row: Derived<Row>) -> AnyView {
         });
         view! { <td class="figure" class:blank=move || *text.read() == "–" data-label=figure.title()>{explained(text, explain)}</td> }
     };
+    let team = selector(row, |row| row.team.clone());
     let note = selector(row, |row| row.note.clone());
     let line = selector(row, |row| row.sparkline.clone());
     view! {
         <tr>
             <th scope="row">
                 <a href=links::service(environment, &name)>{name.to_string()}</a>
+                {move || team.get().map(|team| view! { " "<span class="note team">{team.to_string()}</span> })}
             </th>
             <td class="state">
                 <span><Badge look=selector(row, |row| row.state.into()) />" "<span class="dim">{age}</span></span>

@@ -5,7 +5,7 @@ use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
 use super::not_found::NotFound;
-use crate::derived::Derived;
+use crate::{components::Ownership, derived::Derived};
 
 /// Shows the page of the service that the address names. `page` is given the environment and the
 /// service.
@@ -16,7 +16,10 @@ pub fn service_route(page: impl Fn(Name, Name) -> AnyView + Send + 'static) -> A
         name("environment").zip(name("service"))
     });
     let shown = move || match names.get() {
-        Some((environment, name)) => untrack(|| page(environment, name)),
+        Some((environment, name)) => untrack(|| {
+            provide_context(Ownership::Service(name.clone()));
+            page(environment, name)
+        }),
         None => view! { <NotFound /> }.into_any(),
     };
     shown.into_any()

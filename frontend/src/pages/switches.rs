@@ -80,12 +80,7 @@ fn row(listed: Derived<ServiceSwitch>) -> AnyView {
     let ServiceSwitch { service, switch } = listed.get();
     let title = format!("{service} / {}", switch.name);
     let page = links::service(&environment, &service);
-    let target = ControlTarget {
-        environment,
-        service,
-        name: switch.name,
-        kind: switch.kind.into(),
-    };
+    let target = ControlTarget::new(environment, service, switch.name, switch.kind.into());
     let target = StoredValue::new(target);
     let switch = selector(listed, |listed| listed.switch.clone());
     let last_use = selector(switch, |switch| switch.last_use.clone());
@@ -93,7 +88,7 @@ fn row(listed: Derived<ServiceSwitch>) -> AnyView {
     let about = title.clone();
     let release = move || {
         let press = overrides::release_switch(target, switch, Pace::AtOnce);
-        is_engaged.get().then(|| view! { <ActionButton label="Release" about=about.clone() needs=Role::Operator press /> })
+        is_engaged.get().then(|| view! { <ActionButton label="Release" about=about.clone() needs=Role::Operator service=target.get_value().service press /> })
     };
     let relieves = move || {
         let names = &switch.read().relieves;

@@ -25,7 +25,7 @@ use fusebox_domain::{
     views::View,
 };
 use fusebox_host::clock::now;
-use fusebox_shared::{Name, limits::SERVICES};
+use fusebox_shared::{Name, labels::Labels, limits::SERVICES};
 use fusebox_store::{environments::Settings, services::Stored};
 use fusebox_telemetry::service_telemetry::ServiceTelemetry;
 use parking_lot::{Mutex, RwLock};
@@ -37,7 +37,7 @@ pub struct ServiceHandle {
     /// The channel holds only the newest state, so a slow agent skips ahead and delays nobody.
     pub published: watch::Sender<Arc<ServiceRevision>>,
     pub fleet: Mutex<Fleet>,
-    pub telemetry: ServiceTelemetry,
+    pub telemetry: Arc<ServiceTelemetry>,
     /// What the open rollout's current stage has seen. To hold both locks, take `fleet` first.
     pub observation: Mutex<StageObservation>,
     changes: Mutex<Arc<RecentChanges>>,
@@ -89,7 +89,7 @@ impl ServiceHandle {
             id,
             published,
             fleet: Mutex::new(fleet),
-            telemetry: ServiceTelemetry::default(),
+            telemetry: Arc::default(),
             observation: Mutex::default(),
             changes: Mutex::new(Arc::new(changes)),
         })
@@ -104,6 +104,27 @@ impl ServiceHandle {
             instant: Instant::now(),
             clock: crate::clock::wall_clock(),
         })
+    }
+
+    /// Returns the figures of the service and of each of its label groups, with the id under which
+    /// history keeps them.
+    pub fn histories(&self) -> Vec<(ServiceId, Arc<ServiceTelemetry>)> {
+        let mut all = vec![(self.id.clone(), self.telemetry.clone())];
+        for (label, group) in self.telemetry.groups() {
+            all.push((self.id.of_group(&label), group));
+        }
+        all
+    }
+
+    /// Returns the figures that best show the instances that match `selector`, with their id in
+    /// history. They are those of one of its labels, or else those of the whole service.
+    pub fn history_of(&self, selector: &Labels) -> (ServiceId, Arc<ServiceTelemetry>) {
+        for label in selector.iter() {
+            if let Some(group) = self.telemetry.group(label) {
+                return (self.id.of_group(label), group);
+            }
+        }
+        (self.id.clone(), self.telemetry.clone())
     }
 
     /// Returns what a diagnosis needs to know about the service.
@@ -193,6 +214,18 @@ impl Registry {
             .get(environment)
             .map(|state| state.services.values().cloned().collect())
             .unwrap_or_default()
+    }
+
+    /// Returns the services that belong to `team`, or all of them if it is `None`.
+    pub fn services_of(&self, environment: &str, team: Option<&Name>) -> Vec<Arc<ServiceHandle>> {
+        let mut services = self.services(environment);
+        services.retain(|service| team.is_none() || service.current().team.as_ref() == team);
+        services
+    }
+
+    /// Returns the team of a service, which need not exist.
+    pub fn team_of(&self, environment: &str, name: &str) -> Option<Name> {
+        self.find(environment, name)?.current().team.clone()
     }
 
     pub fn all(&self) -> Vec<Arc<ServiceHandle>> {

@@ -10,6 +10,7 @@ use std::{collections::BTreeSet, time::Duration};
 use fusebox_api::{AtExpiry, Conflict, Difference, Override, Source};
 use fusebox_shared::{
     Time,
+    audience::Audience,
     control::{Control, ControlState, OverrideKind},
     policy,
     policy::Policy,
@@ -20,6 +21,7 @@ use serde::Deserialize;
 
 use crate::{
     error::{Error, Result},
+    fleet::unknown::kind_of,
     model::{diverged_state::DivergedState, service_revision::ServiceRevision},
     overrides::rules,
     secret,
@@ -111,7 +113,7 @@ impl DivergedState {
         for active in &offered {
             match (
                 SnapshotOverride::deserialize(active),
-                active["kind"].as_str(),
+                kind_of(active).as_str(),
             ) {
                 (Ok(known), _) => overrides.push(known),
                 (Err(_), Some(kind)) if kind.parse::<OverrideKind>().is_err() => {
@@ -235,6 +237,7 @@ impl DivergedState {
                 environment: current.id.environment.clone(),
                 service: current.id.name.clone(),
                 kind: reported.kind,
+                audience: reported.audience.clone(),
                 target: reported.target.clone(),
                 percent: reported.percent,
                 source: known.map_or(source, |active| &active.source).clone(),
@@ -278,31 +281,38 @@ impl DivergedState {
     /// Returns a row for each control that either side overrides, and for each override that this
     /// release cannot read.
     fn override_differences(&self, current: &ServiceRevision) -> Vec<Difference> {
-        let mut on_agents: Vec<(Control, ControlState)> = self
+        let mut on_agents: Vec<(Control, &Audience, ControlState)> = self
             .overrides
             .iter()
-            .map(|active| (active.control(), active.position()))
+            .map(|active| (active.control(), &active.audience, active.position()))
             .collect();
         for active in &current.overrides {
             if is_fresh(active, current) {
-                on_agents.push((active.control(), active.position()));
+                on_agents.push((active.control(), &active.audience, active.position()));
             }
         }
-        let mut controls: BTreeSet<Control> =
-            current.overrides.iter().map(Override::control).collect();
-        controls.extend(on_agents.iter().map(|(control, _)| control.clone()));
+        let mut rows: BTreeSet<(Control, &Audience)> = current
+            .overrides
+            .iter()
+            .map(|active| (active.control(), &active.audience))
+            .collect();
+        rows.extend(
+            on_agents
+                .iter()
+                .map(|(control, audience, _)| (control.clone(), *audience)),
+        );
 
         let mut differences = Vec::new();
-        for control in controls {
+        for (control, audience) in rows {
             let strongest = on_agents
                 .iter()
-                .filter(|(other, _)| *other == control)
-                .map(|(_, position)| *position)
+                .filter(|(other, wider, _)| *other == control && wider.covers(audience))
+                .map(|(.., position)| *position)
                 .max();
             differences.push(Difference {
-                what: control.to_string(),
+                what: format!("{control}{}", audience.with_keys_named()),
                 agents: strongest.unwrap_or(ControlState::NORMAL).to_string(),
-                store: current.position(&control).to_string(),
+                store: current.position_for(&control, audience).to_string(),
             });
         }
         for what in &self.unknown {

@@ -1,7 +1,8 @@
 //! Gives services and agents typed identifiers, so that one kind of name cannot be passed for
 //! another.
 
-use fusebox_shared::Name;
+use crate::secret;
+use fusebox_shared::{Name, labels::Label};
 use serde::{Deserialize, Serialize};
 
 /// Identifies one process. Two processes that share a name are two agents, so neither can
@@ -25,6 +26,19 @@ impl From<&AgentId> for fusebox_telemetry::Instance {
         Self {
             name: name.to_string(),
             boot: boot.to_string(),
+        }
+    }
+}
+
+impl ServiceId {
+    /// Returns the id under which history keeps the figures of the instances that have `label`.
+    pub fn of_group(&self, label: &Label) -> Self {
+        let hash = secret::hash(&format!("{} {label}", self.name));
+        Self {
+            environment: self.environment.clone(),
+            name: format!("label-{hash}")
+                .parse()
+                .expect("a hash is a short run of letters and digits"),
         }
     }
 }

@@ -8,6 +8,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use fusebox_api::Asset;
 use fusebox_control::{
     auth::{Caller, Credential, unauthenticated},
     registry::ServiceHandle,
@@ -21,11 +22,12 @@ use crate::{ApiError, ApiResult, PathParams, app::App, cookies, freshness::Fresh
 
 /// The routes that a token for one environment may call although their path names no environment.
 /// Each of them either shows nothing of any environment, or filters with [`Caller::reaches`].
-const FILTERED_ROUTES: [(Method, &str); 8] = [
+const FILTERED_ROUTES: [(Method, &str); 9] = [
     (Method::GET, "/api/v1/audit"),
     (Method::GET, "/api/v1/envs"),
     (Method::GET, "/api/v1/events"),
     (Method::GET, "/api/v1/session"),
+    (Method::GET, "/api/v1/teams"),
     (Method::GET, "/api/v1/tokens"),
     (Method::POST, "/api/v1/tokens"),
     (Method::POST, "/api/v1/tokens/{token}/revoke"),
@@ -33,6 +35,7 @@ const FILTERED_ROUTES: [(Method, &str); 8] = [
 ];
 
 /// The middleware that refuses a caller who lacks `permission`, before the body or query is read.
+/// Whether they have it for a particular service is checked by the use case, under the write lock.
 pub async fn authorise(
     State((app, permission)): State<(App, Permission)>,
     path: ApiResult<PathParams>,
@@ -60,7 +63,22 @@ pub async fn authorise(
     }
 
     let caller = caller?;
-    authorize(caller.principal(), permission, scope_of(&path?, &request))?;
+    let path = path?;
+    // An agent's routes have no use case that could authorise them for their service.
+    if is_agent {
+        let (environment, service) = (path.get("env"), path.get("service"));
+        let team = app.registry.team_of(environment, service);
+        caller.require(
+            permission,
+            Asset {
+                environment,
+                team: team.as_deref(),
+                service: Some(service),
+            },
+        )?;
+    } else {
+        authorize(caller.principal(), permission, scope_of(&path, &request))?;
+    }
     request.extensions_mut().insert(caller);
     Ok(freshness.answer(request, next).await)
 }
@@ -79,14 +97,10 @@ fn read_credential(headers: &HeaderMap) -> Option<Credential> {
 }
 
 fn scope_of<'a>(path: &'a PathParams, request: &Request) -> Scope<'a> {
-    match (path.get("env"), path.get("service")) {
-        ("", _) if is_filtered(request) => Scope::Filtered,
-        ("", _) => Scope::Server,
-        (environment, "") => Scope::Environment(environment),
-        (environment, service) => Scope::Service {
-            environment,
-            service,
-        },
+    match path.get("env") {
+        "" if is_filtered(request) => Scope::Filtered,
+        "" => Scope::Server,
+        environment => Scope::Within(environment),
     }
 }
 

@@ -34,8 +34,8 @@ pub use layers::router;
 pub use openapi::Routes;
 use routes::{
     agents, alerts, audit, bulk, conflicts, destinations, environments, events, handoff, overrides,
-    policies, probes, ramp_down, rollouts, services, sessions, single_sign_on, targets, telemetry,
-    tokens, users,
+    policies, probes, ramp_down, rollouts, services, sessions, single_sign_on, targets, teams,
+    telemetry, tokens, users,
 };
 use utoipa_axum::routes;
 pub use writes::Pool;
@@ -112,6 +112,8 @@ pub fn routes(app: &App) -> Routes {
                 routes!(audit::list_prior_changes),
                 routes!(bulk::list_brownouts),
                 routes!(bulk::get_bulk),
+                routes!(bulk::list_callers),
+                routes!(teams::list_teams),
                 routes!(alerts::list_rules),
                 routes!(handoff::get_handoff),
                 routes!(handoff::export_handoff),
@@ -144,6 +146,9 @@ pub fn routes(app: &App) -> Routes {
                 routes!(ramp_down::stop_steps),
                 routes!(bulk::engage_bulk),
                 routes!(bulk::release_bulk),
+                routes!(bulk::open_callers_breakers),
+                routes!(bulk::stop_callers_retries),
+                routes!(handoff::acknowledge_glass),
                 routes!(handoff::add_note),
                 routes!(handoff::remove_note),
                 routes!(handoff::accept_handoff),
@@ -197,6 +202,11 @@ pub fn routes(app: &App) -> Routes {
                 routes!(users::list_users),
                 routes!(users::create_user),
                 routes!(users::change_user),
+                routes!(teams::create_team),
+                routes!(teams::delete_team),
+                routes!(teams::list_grants),
+                routes!(teams::add_grant),
+                routes!(teams::remove_grant),
                 routes!(tokens::list_tokens),
                 routes!(tokens::create_token),
                 routes!(tokens::revoke_token),

@@ -44,7 +44,7 @@ impl FromRequestParts<App> for WriteRequest {
         let caller = Caller::from_request_parts(parts, app).await?;
         Ok(Self::new(
             app.writer.clone(),
-            caller.source,
+            caller,
             parts.extensions.get().cloned(),
         ))
     }

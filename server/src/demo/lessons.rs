@@ -7,9 +7,9 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use axum::{Extension, extract::State};
 use fusebox_agent::Agent;
-use fusebox_api::{Fault, Lesson, LessonState, StartLesson};
-use fusebox_control::{commands::policies, writer::WriteRequest};
-use fusebox_domain::{Error, Result};
+use fusebox_api::{Asset, Fault, Lesson, LessonState, StartLesson};
+use fusebox_control::{auth::Caller, commands::policies, writer::WriteRequest};
+use fusebox_domain::{Error, Result, access::permissions::Permission};
 use fusebox_http::{ApiResult, App, Json};
 use fusebox_shared::Name;
 use parking_lot::Mutex;
@@ -114,11 +114,23 @@ impl Lessons {
     }
 }
 
+/// A lesson causes trouble in the services of both teams.
+fn require_whole_shop(caller: &Caller, permission: Permission) -> Result<()> {
+    caller.require(permission, Asset::of_team(&Name::production(), None))
+}
+
 async fn apply(app: &App, request: &WriteRequest, policy: &str, reason: &str) -> Result<()> {
     let apply = apply_at_once(policy, reason)?;
     // The request's own change would store the apply's answer for its Idempotency-Key.
-    let mut change = app.writer.begin(request.source.clone()).await?;
-    policies::apply_within(&app.registry, &mut change, &Name::production(), &apply).await?;
+    let mut change = app.writer.begin(request.caller.source.clone()).await?;
+    policies::apply_within(
+        &app.registry,
+        Some(&request.caller),
+        &mut change,
+        &Name::production(),
+        &apply,
+    )
+    .await?;
     change.commit(()).await
 }
 
@@ -139,6 +151,7 @@ pub async fn start_lesson(
     Extension(lessons): Extension<Arc<Lessons>>,
     Json(StartLesson { lesson }): Json<StartLesson>,
 ) -> ApiResult<Json<LessonState>> {
+    require_whole_shop(&request.caller, Permission::EditPolicies)?;
     lessons.remove_cause();
     lessons.cause_trouble(lesson, &app, &request).await?;
     *lessons.running.lock() = Some(lesson);
@@ -150,9 +163,11 @@ pub async fn start_lesson(
 pub async fn fix_lesson(
     State(app): State<App>,
     Extension(lessons): Extension<Arc<Lessons>>,
-) -> Json<LessonState> {
+    caller: Caller,
+) -> ApiResult<Json<LessonState>> {
+    require_whole_shop(&caller, Permission::Operate)?;
     lessons.remove_cause();
-    Json(lessons.state(&app))
+    Ok(Json(lessons.state(&app)))
 }
 
 /// Removes the cause in the same way, and leaves the lesson. Overrides stay engaged.
@@ -160,8 +175,10 @@ pub async fn fix_lesson(
 pub async fn leave_lesson(
     State(app): State<App>,
     Extension(lessons): Extension<Arc<Lessons>>,
-) -> Json<LessonState> {
+    caller: Caller,
+) -> ApiResult<Json<LessonState>> {
+    require_whole_shop(&caller, Permission::Operate)?;
     lessons.remove_cause();
     *lessons.running.lock() = None;
-    Json(lessons.state(&app))
+    Ok(Json(lessons.state(&app)))
 }

@@ -9,9 +9,11 @@ use axum::{
 };
 use fusebox_api::{self as api, Action, Page, SetFault};
 use fusebox_control::{commands::sessions, paging::Paging, queries::users, writer::WriteRequest};
-use fusebox_domain::{Error, audit::AuditEvent, ids::ServiceId};
+use fusebox_domain::{Error, access::permissions::Permission, audit::AuditEvent};
 use fusebox_http::{ApiResult, App, Json, PathParams, Query, cookies};
 use fusebox_shared::Name;
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::{
     USER,
@@ -28,16 +30,28 @@ fn describe(service: &ShopService) -> api::ShopService {
     }
 }
 
-/// Signs in as the demo's admin. This is the link that the demo prints.
-#[utoipa::path(get, path = "/demo/enter/{secret}", responses((status = 303, description = "Signed in")))]
-pub async fn enter_demo(State(app): State<App>, path: PathParams) -> ApiResult<impl IntoResponse> {
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Visitor {
+    /// The user to sign in as. The default is the demo's admin.
+    #[serde(rename = "as")]
+    user: Option<String>,
+}
+
+/// Signs in as one of the demo's users. These are the links that the demo prints.
+#[utoipa::path(get, path = "/demo/enter/{secret}", params(Visitor), responses((status = 303, description = "Signed in")))]
+pub async fn enter_demo(
+    State(app): State<App>,
+    path: PathParams,
+    Query(visitor): Query<Visitor>,
+) -> ApiResult<impl IntoResponse> {
     if !app.auth.is_setup_secret(path.get("secret")) {
         return Err(Error::forbidden(
             "This link is from another run. Use the one that the demo printed.",
         )
         .into());
     }
-    let user = users::find(&app.registry, USER)?.user;
+    let user = users::find(&app.registry, visitor.user.as_deref().unwrap_or(USER))?.user;
     let session = sessions::sign_in_verified(&app.writer, user).await?;
     Ok((
         cookies::set([cookies::for_session(&session, false)]),
@@ -82,16 +96,14 @@ pub async fn set_fault(
     let service = shop
         .service(name)
         .ok_or_else(|| Error::unknown("service", name, "The shop", known))?;
-    let mut change = request.begin().await?;
+    let handle = request.writer.registry.service(&Name::production(), name)?;
+    let mut change = request.begin_on(&handle, Permission::Operate).await?;
     let before = SetFault {
         fault: *service.fault.lock(),
     };
     if before != wanted {
-        let id = ServiceId {
-            environment: Name::production(),
-            name: service.name.clone(),
-        };
-        change.audit(AuditEvent::new(Action::SetFault, before, &wanted).in_service(&id, None));
+        change
+            .audit(AuditEvent::new(Action::SetFault, before, &wanted).in_service(&handle.id, None));
     }
     let saved = change.commit(wanted).await?;
     *service.fault.lock() = saved.fault;

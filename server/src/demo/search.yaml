@@ -1,7 +1,7 @@
 # The service of the retry storm lesson. Its policy has the mistakes that make a storm possible:
 # retries with no budget, and no breaker.
 service: search
-owner: team-discovery
+team: shop
 dependencies:
   index:
     idempotent: true

@@ -1,7 +1,7 @@
 //! Runs the demo's shop and its customers.
 //!
 //! The shop has five services of three instances each. Every instance has its own agent and its own
-//! port on loopback.
+//! port on loopback. Two of each three are labelled as running in the region eu, and the third in us.
 
 use std::{
     path::PathBuf,
@@ -83,6 +83,7 @@ impl AgentSettings {
             .token(&self.token)
             .environment("production")
             .instance(instance)
+            .label("region", if number < INSTANCES { "eu" } else { "us" })
             .emergency_file(folder.join("emergency.yaml"))
             .state_dir(folder);
         Ok(agent.start().await?)

@@ -1,6 +1,6 @@
-# The demo's shop. The storefront calls checkout, which calls the other three.
+# The demo's shop. The storefront calls checkout, which calls the other three. Two teams own them.
 service: storefront
-owner: team-web
+team: shop
 inbound: { deadline: 3s, max_concurrent: 200 }
 dependencies:
   checkout:
@@ -18,7 +18,7 @@ slos:
   availability: { target: 99.9% }
 ---
 service: checkout
-owner: team-payments
+team: payments
 inbound: { deadline: 2400ms, max_concurrent: 200 }
 dependencies:
   pricing:
@@ -61,7 +61,7 @@ slos:
   latency: { target: 99%, under: 200ms }
 ---
 service: pricing
-owner: team-pricing
+team: shop
 switches:
   personal-discounts:
     kind: brownout
@@ -70,7 +70,7 @@ switches:
     keeps: Every product still has a price.
 ---
 service: recommendations
-owner: team-discovery
+team: shop
 switches:
   personalisation:
     kind: brownout
@@ -79,7 +79,7 @@ switches:
     keeps: The list is never empty.
 ---
 service: payments
-owner: team-payments
+team: payments
 switches:
   card-charges:
     kind: kill

@@ -8,16 +8,14 @@ use sqlx::query;
 use crate::{Connection, Result, codec::RowExt};
 
 pub async fn directory(db: &mut Connection) -> Result<Directory> {
-    let unreviewed = crate::reviews::all(db).await?;
-    Ok(Directory {
-        unreviewed,
-        ..directory_without_reviews(db).await?
-    })
+    let mut directory = users_and_tokens(db).await?;
+    directory.unreviewed = crate::reviews::all(db).await?;
+    crate::teams::add_to(db, &mut directory).await?;
+    Ok(directory)
 }
 
-/// Loads everything except the pending reviews. This also works on a database that predates their
-/// table.
-pub(super) async fn directory_without_reviews(db: &mut Connection) -> Result<Directory> {
+/// Loads the part of the directory that a database of any release has.
+pub(super) async fn users_and_tokens(db: &mut Connection) -> Result<Directory> {
     let mut directory = Directory::default();
     if let Some(row) = query("SELECT at FROM audit ORDER BY id DESC LIMIT 1")
         .fetch_optional(&mut *db)
@@ -59,6 +57,7 @@ pub(super) async fn directory_without_reviews(db: &mut Connection) -> Result<Dir
             role: StoredRole(row.parsed("role")?),
             environment: row.optional("environment")?,
             service: row.optional("service")?,
+            teams: Vec::new(),
             created_by: row.parsed("created_by")?,
             created_at: row.time("created_at")?,
             revoked_at: row.integer("revoked_at")?.map(Time),
@@ -142,9 +141,15 @@ pub async fn add_token(db: &mut Connection, secret_hash: &str, token: &Token) ->
     .bind(token.environment.as_deref())
     .bind(token.service.as_deref())
     .bind(token.created_by.as_str())
-    .bind(token.created_at.0)
-    .execute(db)
-    .await?;
+    .bind(token.created_at.0).execute(&mut *db).await?;
+    for team in &token.teams {
+        let insert = query("INSERT INTO token_teams (token, team) VALUES ($1, $2)");
+        insert
+            .bind(token.id.as_str())
+            .bind(team.as_str())
+            .execute(&mut *db)
+            .await?;
+    }
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use sqlx::{AssertSqlSafe, Column, Executor, Row as _, any::AnyRow, query, query_
 use crate::{
     Connection, DatabaseUrl, Error, Result, access, conflicts,
     database::migrations::{Schema, newer_release_error},
-    reviews,
+    reviews, teams,
 };
 
 /// The tables that are backed up, each listed after those that it refers to. Add every new table
@@ -45,6 +45,16 @@ const MAIN: &[&str] = &[
     "burn_episodes",
     "handoff_notes",
     "handoffs",
+    "teams",
+    "grants",
+    "user_groups",
+    "token_teams",
+    "service_teams",
+    "destination_teams",
+    "note_teams",
+    "handoff_teams",
+    "override_scopes",
+    "glass_breaks",
 ];
 const HISTORY: &[&str] = &[
     "history_cursors",
@@ -258,11 +268,14 @@ impl Tables {
 
     /// Loads the users and tokens of the main part.
     pub async fn directory(&mut self) -> Result<Directory> {
+        let mut directory = access::users_and_tokens(&mut self.db).await?;
         if self.names.contains(&"access_reviews") {
-            access::directory(&mut self.db).await
-        } else {
-            access::directory_without_reviews(&mut self.db).await
+            directory.unreviewed = reviews::all(&mut self.db).await?;
         }
+        if self.names.contains(&"teams") {
+            teams::add_to(&mut self.db, &mut directory).await?;
+        }
+        Ok(directory)
     }
 
     pub async fn each_row(

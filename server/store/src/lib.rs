@@ -24,6 +24,7 @@ mod edit;
 pub mod environments;
 #[cfg(test)]
 mod format_tests;
+pub mod glass_breaks;
 pub mod handoffs;
 pub mod history;
 pub mod identity;
@@ -40,6 +41,7 @@ pub mod rules;
 pub mod services;
 pub mod switches;
 pub mod targets;
+pub mod teams;
 pub mod version_status;
 pub mod writes;
 

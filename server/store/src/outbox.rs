@@ -1,9 +1,11 @@
 //! Stores webhook destinations, and the queue of notices for each. A notice is queued in the same
 //! transaction as its change, so a crash cannot lose it.
 
+use std::collections::BTreeSet;
+
 use fusebox_api::{Destination, Notice};
 use fusebox_domain::notifications::Webhook;
-use fusebox_shared::Time;
+use fusebox_shared::{Name, Time};
 use reqwest::Url;
 use sqlx::{any::AnyRow, query};
 
@@ -18,7 +20,7 @@ pub type Position = (u64, usize);
 
 pub async fn webhooks(db: &mut Connection, environment: &str) -> Result<Vec<Webhook>> {
     let select = query(
-        "SELECT *, (SELECT COUNT(*) FROM outbox WHERE destination = id) AS waiting FROM destinations
+        "SELECT *, (SELECT COUNT(*) FROM outbox WHERE outbox.destination = id) AS waiting FROM destinations LEFT JOIN destination_teams ON destination_teams.destination = id
          WHERE environment = $1 ORDER BY name",
     );
     Ok(readable(
@@ -31,8 +33,8 @@ pub async fn webhooks(db: &mut Connection, environment: &str) -> Result<Vec<Webh
 /// Lists the destinations that have queued notices and are not waiting to retry.
 pub async fn due(db: &mut Connection, now: Time) -> Result<Vec<Webhook>> {
     let select = query(
-        "SELECT *, (SELECT COUNT(*) FROM outbox WHERE destination = id) AS waiting FROM destinations
-         WHERE retry_at <= $1 AND EXISTS (SELECT 1 FROM outbox WHERE destination = id)",
+        "SELECT *, (SELECT COUNT(*) FROM outbox WHERE outbox.destination = id) AS waiting FROM destinations LEFT JOIN destination_teams ON destination_teams.destination = id
+         WHERE retry_at <= $1 AND EXISTS (SELECT 1 FROM outbox WHERE outbox.destination = id)",
     );
     Ok(readable(
         "destinations",
@@ -47,6 +49,7 @@ fn decode_webhook(row: &AnyRow) -> Result<Webhook> {
         name: row.parsed("name")?,
         host: url.host_str().unwrap_or_default().into(),
         form: row.parsed("form")?,
+        team: row.optional("team")?,
         waiting: row.number("waiting")?,
         lost: row.number("lost")?,
         delivered_at: row.integer("delivered_at")?.map(Time),
@@ -78,8 +81,16 @@ pub async fn add_webhook(db: &mut Connection, environment: &str, webhook: &Webho
         .bind(webhook.destination.form.as_str())
         .bind(webhook.url.as_str())
         .bind(webhook.secret.as_str())
-        .execute(db)
+        .execute(&mut *db)
         .await?;
+    if let Some(team) = &webhook.destination.team {
+        let insert = query("INSERT INTO destination_teams (destination, team) VALUES ($1, $2)");
+        insert
+            .bind(webhook.id.as_str())
+            .bind(team.as_str())
+            .execute(db)
+            .await?;
+    }
     Ok(())
 }
 
@@ -116,19 +127,27 @@ pub async fn remove_webhook(db: &mut Connection, id: &str) -> Result<()> {
     Ok(())
 }
 
-/// Queues a change's notices, in order, for every destination of their environments or for `only`
-/// one.
+/// A notice, with the teams whose services it is about.
+pub struct Addressed {
+    pub notice: Notice,
+    pub teams: BTreeSet<Name>,
+}
+
+/// Queues a change's notices in order, for `only` one destination or else for all that want them. A
+/// destination wants every notice of its environment, unless it is a team's.
 pub async fn add(
     db: &mut Connection,
-    notices: &[Notice],
+    notices: &[Addressed],
     generation: u64,
     only: Option<&str>,
 ) -> Result<()> {
     let mut rows = Rows::default();
-    for notice in notices {
+    for Addressed { notice, teams } in notices {
+        let teams: String = teams.iter().map(|team| format!(" {team} ")).collect();
         rows.push([
             text("environment", notice.environment.as_str()),
             text("only_destination", only),
+            text("teams", teams),
             integer("generation", generation),
             integer("at", notice.at.0),
             text("body", to_json(notice)?),
@@ -136,7 +155,9 @@ pub async fn add(
     }
     let insert = "INSERT INTO outbox (destination, generation, place, at, body)
                   SELECT d.id, g.generation, g.ordinal, g.at, g.body FROM given g CROSS JOIN destinations d
-                  WHERE d.environment = g.environment AND (g.only_destination IS NULL OR d.id = g.only_destination)";
+                  WHERE d.environment = g.environment AND (d.id = g.only_destination OR (g.only_destination IS NULL AND NOT EXISTS (
+            SELECT 1 FROM destination_teams t
+            WHERE t.destination = d.id AND REPLACE(g.teams, ' ' || t.team || ' ', '') = g.teams)))";
     rows.execute(db, insert).await
 }
 

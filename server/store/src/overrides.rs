@@ -7,19 +7,21 @@ use std::collections::HashMap;
 
 use fusebox_api::{AtExpiry, Override};
 use fusebox_domain::model::carried::CarriedOverride;
-use fusebox_shared::{Time, control::OverrideKind};
+use fusebox_shared::{Time, audience::Audience, control::OverrideKind, protocol::SCOPED_KIND};
 use sqlx::any::AnyRow;
 
 use crate::{
     Connection, Result,
-    codec::RowExt,
+    codec::{RowExt, to_json},
     edit::Edit,
+    records::scope::ScopeRecord,
     rows::{Cell, Rows, Statements, integer, text},
 };
 
 /// Selects each given service's overrides, oldest first.
 pub(super) async fn of(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
-    let select = "SELECT g.ordinal, o.* FROM given g CROSS JOIN overrides o
+    let select = "SELECT g.ordinal, o.*, s.scope FROM given g CROSS JOIN overrides o
+                  LEFT JOIN override_scopes s ON s.override_id = o.id
                   WHERE o.environment = g.environment AND o.service = g.service ORDER BY o.engaged_at, o.id";
     given.look_up(db, select).await
 }
@@ -28,6 +30,7 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     let mut added = Rows::default();
     let mut changed = Rows::default();
     let mut ended = Rows::default();
+    let mut scopes = Rows::default();
     for Edit { before, after } in edits {
         let mut stored: HashMap<_, _> = before
             .overrides
@@ -35,7 +38,15 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
             .map(|active| (&active.id, active))
             .collect();
         for active in &after.overrides {
-            match stored.remove(&active.id) {
+            let old = stored.remove(&active.id);
+            if !active.audience.is_everyone() && old != Some(active) {
+                let scope = to_json(&ScopeRecord::of(active))?;
+                scopes.push([
+                    text("override_id", active.id.as_str()),
+                    text("scope", scope),
+                ]);
+            }
+            match old {
                 None => added.push_for(&after.id, to_cells(active, None)),
                 Some(old) if old != active => {
                     changed.push_for(&after.id, to_cells(active, Some(old)))
@@ -64,7 +75,9 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
                       release_at = g.release_at, revision = g.revision
                   FROM given g WHERE overrides.id = g.id";
     statements.add(&changed, update)?;
-    statements.insert(&added, "overrides", "")
+    statements.insert(&added, "overrides", "")?;
+    let on_conflict = "ON CONFLICT (override_id) DO UPDATE SET scope = excluded.scope";
+    statements.insert(&scopes, "override_scopes", on_conflict)
 }
 
 /// Encodes an override. Memory may hold only a substitute for a `source_kind` or an `at_expiry`
@@ -76,7 +89,14 @@ fn to_cells(active: &Override, old: Option<&Override>) -> [Cell; 15] {
     [
         text("id", active.id.as_str()),
         integer("version", active.version),
-        text("kind", active.kind.as_str()),
+        text(
+            "kind",
+            if active.audience.is_everyone() {
+                active.kind.as_str()
+            } else {
+                SCOPED_KIND
+            },
+        ),
         text("target", active.target.as_str()),
         integer("percent", active.percent.get()),
         text(
@@ -99,7 +119,11 @@ fn to_cells(active: &Override, old: Option<&Override>) -> [Cell; 15] {
 }
 
 pub(super) fn decode(row: &AnyRow) -> Result<Override> {
-    let kind: OverrideKind = row.parsed("kind")?;
+    let (kind, audience) = if row.parsed::<String>("kind")? == SCOPED_KIND {
+        row.json::<ScopeRecord>("scope")?.into_parts()
+    } else {
+        (row.parsed::<OverrideKind>("kind")?, Audience::default())
+    };
     let safest_at_expiry = if kind.is_permissive() {
         AtExpiry::Release
     } else {
@@ -110,6 +134,7 @@ pub(super) fn decode(row: &AnyRow) -> Result<Override> {
         version: row.number("version")?,
         environment: row.parsed("environment")?,
         service: row.parsed("service")?,
+        audience,
         kind,
         target: row.parsed("target")?,
         percent: row.number("percent")?,
@@ -131,6 +156,11 @@ pub(super) fn decode_carried(row: &AnyRow) -> CarriedOverride {
         id: row.parsed("id").unwrap_or_default(),
         version: row.number("version").unwrap_or_default(),
         kind: row.parsed("kind").unwrap_or_default(),
+        scope: row
+            .raw_json("scope")
+            .ok()
+            .and_then(|scope| scope.as_object().cloned())
+            .unwrap_or_default(),
         target: row.parsed("target").unwrap_or_default(),
         percent: row.integer("percent").unwrap_or_default(),
         until: row.integer("until_at").unwrap_or_default().map(Time),

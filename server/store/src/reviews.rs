@@ -7,9 +7,11 @@ use sqlx::{Executor, query};
 
 use crate::{Connection, Result, codec::RowExt};
 
-/// Creates the review tables in a restored database whose backup predates them.
+/// Creates the tables that access is read from, in a restored database whose backup predates them.
 pub(super) async fn create_tables(db: &mut Connection) -> Result<()> {
     db.execute(include_str!("../../../migrations/0006_access.sql"))
+        .await?;
+    db.execute(include_str!("../../../migrations/0007_teams.sql"))
         .await?;
     Ok(())
 }

@@ -103,7 +103,8 @@ async fn fetch(db: &mut Connection, known: Vec<Arc<ServiceRevision>>) -> Result<
             [integer("known_revision", current.revision.number)],
         );
     }
-    let select = "SELECT g.ordinal, s.* FROM given g CROSS JOIN services s
+    let select = "SELECT g.ordinal, s.*, t.team FROM given g CROSS JOIN services s
+                  LEFT JOIN service_teams t ON t.environment = s.environment AND t.service = s.name
                   WHERE s.environment = g.environment AND s.name = g.service";
     let mut services = given.look_up(db, select).await?;
     let mut open_rollouts = version_status::open(db, &given).await?;
@@ -164,6 +165,7 @@ impl Fetched {
         current.issued_at = trackers
             .last()
             .map_or(self.known.issued_at, |last| last.saved_at);
+        current.team = row.optional("team")?;
         current.recovery_baseline = row.number("opened_on")?;
         current.known_revisions = self.known.known_revisions.clone();
         current
@@ -223,10 +225,14 @@ impl Fetched {
     }
 }
 
-/// Inserts new services, and records which policy version is in force.
+/// Inserts new services, and records which policy version is in force and which team each belongs to.
 pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     let mut rows = Rows::default();
+    let mut teams = Rows::default();
     for Edit { before, after } in edits {
+        if before.team != after.team {
+            teams.push_for(&after.id, [text("team", after.team.as_deref())]);
+        }
         if before.revision.number == 0 || before.policy_version() != after.policy_version() {
             rows.push([
                 text("environment", after.id.environment.as_str()),
@@ -238,7 +244,9 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     }
     let on_conflict =
         "ON CONFLICT (environment, name) DO UPDATE SET policy_version = excluded.policy_version";
-    statements.insert(&rows, "services", on_conflict)
+    statements.insert(&rows, "services", on_conflict)?;
+    let on_conflict = "ON CONFLICT (environment, service) DO UPDATE SET team = excluded.team";
+    statements.insert(&teams, "service_teams", on_conflict)
 }
 
 /// Saves each service's list of agents, and their acknowledgements.

@@ -12,6 +12,7 @@ use fusebox_domain::{
     ids::ServiceId,
     model::{
         ack_tracker::AckTracker,
+        glass_break::GlassBreak,
         rollout_record::RolloutRecord,
         service_revision::{PolicyVersion, ServiceRevision},
     },
@@ -21,7 +22,7 @@ use fusebox_shared::Time;
 use crate::{
     Result, audit, bulk, conflicts,
     edit::Edit,
-    overrides, policies, revisions,
+    glass_breaks, overrides, policies, revisions,
     rows::{Rows, Statements},
     services, switches,
     version_status::VersionStatuses,
@@ -34,6 +35,7 @@ pub struct Writes {
     version_statuses: VersionStatuses,
     revisions: Rows,
     bulk_changes: Rows,
+    glass_breaks: Rows,
 }
 
 impl Writes {
@@ -98,6 +100,10 @@ impl Writes {
         bulk::push(&mut self.bulk_changes, environment, change)
     }
 
+    pub fn add_glass_break(&mut self, glass: &GlassBreak) {
+        glass_breaks::push(&mut self.glass_breaks, glass);
+    }
+
     /// Removes everything that has been collected, and returns it as statements in the order that
     /// the foreign keys require.
     pub fn take(&mut self) -> Result<Statements> {
@@ -111,6 +117,7 @@ impl Writes {
         overrides::save(&mut statements, &edits)?;
         switches::save(&mut statements, &edits)?;
         conflicts::save(&mut statements, &edits)?;
+        statements.insert(&writes.glass_breaks, "glass_breaks", "")?;
         let replace_body = "ON CONFLICT (id) DO UPDATE SET body = excluded.body";
         statements.insert(&writes.bulk_changes, "bulk_changes", replace_body)?;
         Ok(statements)

@@ -121,20 +121,6 @@ wire! {
         pub name: String,
     }
 
-    /// The identity and role of the caller.
-    pub struct Session {
-        pub source: Source,
-        pub role: Role,
-        /// Whether the caller has a password to change. It is false for a token, and for a user of
-        /// single sign-on.
-        pub has_password: bool,
-        /// Whether this server is `fusebox demo`.
-        pub demo: bool,
-        /// Set for an admin after the database has been restored to an earlier state. It says which
-        /// users and tokens to review.
-        pub access_review: Option<String>,
-    }
-
     /// The ways to sign in that are available besides a password.
     pub struct SignInWays {
         pub single_sign_on: bool,
@@ -199,8 +185,11 @@ wire! {
         pub role: StoredRole,
         /// The environment that the token is limited to, if any.
         pub environment: Option<Name>,
-        /// The service that an agent token is limited to, if any.
+        /// If this or `teams` is set, the role is held only for this service and those teams. The
+        /// token can still read its whole environment, unless it is an agent's.
         pub service: Option<Name>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub teams: Vec<Name>,
         pub created_by: String,
         pub created_at: Time,
         pub revoked_at: Option<Time>,
@@ -214,7 +203,11 @@ wire! {
         pub role: Role,
         /// Limits the token to one environment. It is required for the `agent` and `alerter` roles.
         pub environment: Option<Name>,
+        /// Limits the role to this service, and to the services of any `teams`.
         pub service: Option<Name>,
+        /// Limits the role to the services of up to 100 teams.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub teams: Vec<Name>,
         /// Give the secret of an existing token to register it again, after the database has lost
         /// it.
         pub secret: Option<String>,
@@ -232,6 +225,11 @@ wire! {
 pub const ADMIN_TOKEN: &str = "admin-token";
 
 impl Source {
+    /// Whether both are the same user, token, rule or bulk change.
+    pub fn is(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.id == other.id
+    }
+
     /// Names the source for people. A token or an alert rule may have the same name as a user, so
     /// its kind is added, as in "ana (token)".
     pub fn label(&self) -> String {
@@ -247,10 +245,17 @@ impl Source {
 impl Token {
     /// Describes what the token is limited to, as in "checkout in production".
     pub fn scope(&self) -> String {
-        match (&self.service, &self.environment) {
-            (Some(service), Some(environment)) => format!("{service} in {environment}"),
-            (None, Some(environment)) => format!("any service in {environment}"),
-            (_, None) => "every environment".into(),
+        let mut limits: Vec<String> = self
+            .teams
+            .iter()
+            .map(|team| format!("team {team}"))
+            .collect();
+        limits.extend(self.service.iter().map(Name::to_string));
+        match (limits.join(", "), &self.environment) {
+            (what, None) if what.is_empty() => "every environment".into(),
+            (what, None) => format!("{what} in every environment"),
+            (what, Some(environment)) if what.is_empty() => format!("any service in {environment}"),
+            (what, Some(environment)) => format!("{what} in {environment}"),
         }
     }
 }

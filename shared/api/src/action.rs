@@ -17,6 +17,12 @@ string_enum! {
         Notice = "override.notice",
         /// Someone became the owner of an override at a handoff.
         TakeOver = "override.take_over",
+        /// Someone engaged an override on a service for which they hold no role.
+        BreakGlass = "override.break_glass",
+        /// One of the service's owners confirmed that they know of that.
+        AcknowledgeGlass = "glass.acknowledge",
+        /// Someone engaged an override although a guard of the policy refused it.
+        PassGuard = "override.pass_guard",
         EngageBulk = "bulk.engage",
         ReleaseBulk = "bulk.release",
         /// A stepped release took its first step.
@@ -50,6 +56,11 @@ string_enum! {
         DeleteEnvironment = "environment.delete",
         CreateUser = "user.create",
         ChangeUser = "user.change",
+        /// A user or a group was given a role for a team, a service or an environment.
+        AddGrant = "user.add_grant",
+        RemoveGrant = "user.remove_grant",
+        CreateTeam = "team.create",
+        DeleteTeam = "team.delete",
         CreateToken = "token.create",
         RevokeToken = "token.revoke",
         /// An admin reviewed the users and tokens that an earlier copy of the store brought back.
@@ -79,6 +90,9 @@ impl Action {
             Self::Overdue => "Override became overdue",
             Self::Notice => "Override expired while Fusebox was down",
             Self::TakeOver => "Override taken over",
+            Self::BreakGlass => "Glass broken",
+            Self::AcknowledgeGlass => "Broken glass acknowledged",
+            Self::PassGuard => "Guard passed",
             Self::EngageBulk => "Bulk change made",
             Self::ReleaseBulk => "Bulk change undone",
             Self::StartSteps => "Stepped release started",
@@ -106,6 +120,10 @@ impl Action {
             Self::DeleteEnvironment => "Environment deleted",
             Self::CreateUser => "User added",
             Self::ChangeUser => "User changed",
+            Self::AddGrant => "Role granted",
+            Self::RemoveGrant => "Role taken away",
+            Self::CreateTeam => "Team created",
+            Self::DeleteTeam => "Team deleted",
             Self::CreateToken => "Token created",
             Self::RevokeToken => "Token revoked",
             Self::ReviewAccess => "Access reviewed",

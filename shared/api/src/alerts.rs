@@ -4,7 +4,10 @@
 use std::collections::BTreeMap;
 
 use fusebox_shared::{
-    Name, Time, string_enum,
+    Name, Time,
+    audience::Audience,
+    labels::Labels,
+    string_enum,
     switch::Percent,
     text::{Reason, quoted},
     time::{Lifetime, humanize},
@@ -32,6 +35,12 @@ wire! {
         pub percent: Percent,
         #[serde(rename = "for")]
         pub lasts: Lifetime,
+        /// Limits the brownout to the agents that have all these labels.
+        #[serde(rename = "where", default, skip_serializing_if = "Labels::is_empty")]
+        pub selector: Labels,
+        /// Add the rule even if no live agent has the labels in `where`.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub force: bool,
         pub reason: Option<Reason>,
     }
 
@@ -45,6 +54,9 @@ wire! {
         pub percent: Percent,
         #[serde(rename = "for")]
         pub lasts: Lifetime,
+        /// Limits the brownout to the agents that have all these labels.
+        #[serde(rename = "where", default, skip_serializing_if = "Labels::is_empty")]
+        pub selector: Labels,
         /// When an alert last triggered the rule.
         pub matched_at: Option<Time>,
         /// Why the rule would do nothing if an alert matched it now.
@@ -103,10 +115,11 @@ impl AlertRule {
     pub fn effect(&self) -> String {
         let lasts = humanize(self.lasts.duration());
         format!(
-            "{} / {} at {}% for {lasts}",
+            "{} / {} at {}%{} for {lasts}",
             self.service,
             self.switch,
-            self.percent.get()
+            self.percent.get(),
+            Audience::from(self.selector.clone())
         )
     }
 }

@@ -104,6 +104,28 @@ impl AuditEntry {
                 format!("took over {target} from {}", old.source.label())
             }
             (Action::TakeOver, ..) => format!("took over {target}"),
+            (Action::BreakGlass, ..) => format!("broke glass to engage {target}"),
+            (Action::AcknowledgeGlass, ..) => format!(
+                "acknowledged that {} broke glass",
+                self.before["by"].as_str().unwrap_or_default()
+            ),
+            (Action::PassGuard, ..) => format!(
+                "forced {target} past the guard that allows {}",
+                self.after["guard"].as_str().unwrap_or_default()
+            ),
+            (Action::CreateTeam, ..) => format!("created team {target}"),
+            (Action::DeleteTeam, ..) => format!("deleted team {target}"),
+            (Action::AddGrant, ..) => format!(
+                "gave {} {}",
+                self.after["holder"].as_str().unwrap_or_default(),
+                self.after["right"].as_str().unwrap_or_default()
+            ),
+            (Action::RemoveGrant, ..) => format!(
+                "took {} from {}",
+                self.before["right"].as_str().unwrap_or_default(),
+                self.before["holder"].as_str().unwrap_or_default()
+            ),
+            (Action::EngageBulk, ..) if self.after["tier"].is_null() => format!("engaged {reach}"),
             (Action::EngageBulk, ..) => {
                 format!("engaged {reach}, up to tier {}", self.after["tier"])
             }

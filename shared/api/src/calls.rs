@@ -17,7 +17,7 @@ wire! {
     #[cfg_attr(feature = "openapi", schema(as = Handle))]
     pub struct ControlView {
         pub control: Control,
-        /// The state that its overrides put it in.
+        /// The strongest state that its overrides put it in on any instance.
         pub position: ControlState,
         pub overrides: Vec<ActiveOverride>,
         /// Recent traffic. The affected part is the calls that the breaker refused, the attempts

@@ -10,6 +10,8 @@ string_enum! {
     /// first are kept.
     #[cfg_attr(feature = "openapi", schema(as = Matter))]
     pub enum ItemKind {
+        /// Someone from another team engaged an override, and no owner has acknowledged that.
+        BreakGlass = "break_glass",
         Overdue = "overdue",
         Override = "override",
         Trouble = "trouble",
@@ -45,6 +47,8 @@ wire! {
     /// The report of one shift in one environment.
     pub struct Handoff {
         pub environment: Name,
+        /// The team whose services the report covers, or null if it covers them all.
+        pub team: Option<Name>,
         /// The number of the handoff that began this shift. If there is none, the report covers the
         /// last day.
         pub follows: Option<u64>,
@@ -120,7 +124,7 @@ wire! {
 
     /// Who accepted a handoff, and when.
     pub struct Acceptance {
-        /// Handoffs are numbered from 1 in each environment.
+        /// Handoffs are numbered from 1 in each environment. Its teams share the numbers.
         pub number: u64,
         pub at: Time,
         pub source: Source,
@@ -130,6 +134,9 @@ wire! {
     pub struct NewNote {
         /// The note can have up to 10,000 characters.
         pub text: String,
+        /// The team whose handoff this is for. Leave it out for that of the whole environment.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub team: Option<Name>,
     }
 
     /// A request to accept the handoff and begin a new shift.
@@ -142,6 +149,9 @@ wire! {
         pub decisions: Vec<Decision>,
         /// The length of the next shift. The default is `12h`.
         pub shift: Option<Lifetime>,
+        /// The team whose handoff this is for. Leave it out for that of the whole environment.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub team: Option<Name>,
     }
 
     /// What to do with one override.
@@ -159,6 +169,7 @@ wire! {
 impl ItemKind {
     pub fn title(self) -> &'static str {
         match self {
+            Self::BreakGlass => "Broken glass",
             Self::Overdue => "Overdue",
             Self::Override => "Override",
             Self::Trouble => "In trouble",
@@ -178,6 +189,16 @@ impl ItemKind {
             Self::Retries => "Retries",
             Self::Fallbacks => "Fallbacks",
         }
+    }
+}
+
+impl Item {
+    /// How the key of an item about broken glass begins. Its id follows.
+    pub const GLASS_KEY: &str = "glass/";
+
+    /// Returns the id to acknowledge, if the item is about broken glass.
+    pub fn glass_id(&self) -> Option<&str> {
+        self.key.strip_prefix(Self::GLASS_KEY)
     }
 }
 

@@ -85,9 +85,13 @@ pub fn of(handoff: &Handoff, url: &str) -> String {
         None => "Not accepted yet.".into(),
     };
     let [from, until, horizon] = [from, until, horizon].map(|time| format_time(*time));
+    let subject = match &handoff.team {
+        Some(team) => format!("team {team} in {environment}"),
+        None => environment.to_string(),
+    };
     let mut text = format!(
         "# Handoff of {}\n\nFrom {from} to {until}, looking ahead to {horizon}. Times are UTC. {status}\n",
-        escaped(environment)
+        escaped(&subject)
     );
     let mut section = |title: &str, body: String, if_empty: &str| {
         text += &format!(

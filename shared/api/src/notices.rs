@@ -46,6 +46,9 @@ wire! {
         pub url: String,
         /// The default is `json`.
         pub form: Option<NoticeForm>,
+        /// If set, the webhook gets only the notices about this team's services.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub team: Option<Name>,
         pub reason: Option<Reason>,
     }
 
@@ -54,6 +57,8 @@ wire! {
         pub name: Name,
         pub host: String,
         pub form: NoticeForm,
+        /// The team whose notices it gets, or null if it gets them all.
+        pub team: Option<Name>,
         /// The number of notices that have not been delivered yet.
         pub waiting: u64,
         /// The number of notices that the webhook refused, or had still not accepted after a day.

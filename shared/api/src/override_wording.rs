@@ -16,7 +16,7 @@ fn shed_requests(priority: &str) -> String {
 /// Names the override, as in "the kill switch card-charges".
 pub fn name(engaged: &Override) -> String {
     let target = &engaged.target;
-    match engaged.kind {
+    let text = match engaged.kind {
         OverrideKind::Brownout => format!("the brownout {target}"),
         OverrideKind::Kill => format!("the kill switch {target}"),
         OverrideKind::ForceOpen => {
@@ -27,13 +27,14 @@ pub fn name(engaged: &Override) -> String {
         }
         OverrideKind::StopRetries => format!("the override that stops retries to {target}"),
         OverrideKind::Shed => format!("the override that refuses {}", shed_requests(target)),
-    }
+    };
+    format!("{text}{}", engaged.audience)
 }
 
 /// Says what its owner did, as in "stopped retries to pricing".
 pub fn engaging(engaged: &Override) -> String {
     let target = &engaged.target;
-    match engaged.kind {
+    let text = match engaged.kind {
         OverrideKind::Brownout => {
             let percent = engaged.percent.get();
             format!("engaged the brownout {target} on {percent}% of traffic")
@@ -43,13 +44,14 @@ pub fn engaging(engaged: &Override) -> String {
         OverrideKind::ForceClosed => format!("forced the breaker for {target} closed"),
         OverrideKind::StopRetries => format!("stopped retries to {target}"),
         OverrideKind::Shed => format!("began refusing {}", shed_requests(target)),
-    }
+    };
+    format!("{text}{}", engaged.audience)
 }
 
 /// Says in a sentence what the override does while it is engaged.
 pub fn effect(engaged: &Override) -> String {
     let target = &engaged.target;
-    match engaged.kind {
+    let sentence = match engaged.kind {
         OverrideKind::Brownout => {
             let percent = engaged.percent.get();
             format!("The switch {target} is DEGRADED for {percent}% of traffic.")
@@ -65,6 +67,11 @@ pub fn effect(engaged: &Override) -> String {
         }
         OverrideKind::StopRetries => format!("Retries to {target} are stopped."),
         OverrideKind::Shed => format!("{} are refused.", capitalized(&shed_requests(target))),
+    };
+    if engaged.audience.is_everyone() {
+        sentence
+    } else {
+        format!("{sentence} That holds only{}.", engaged.audience)
     }
 }
 
@@ -91,13 +98,14 @@ pub fn expiry(engaged: &Override, all: &[Override], when: &str) -> String {
     let control = engaged.control();
     let successor = all.iter().find(|other| {
         let lasts_longer = other.at_expiry == AtExpiry::Hold || other.until > engaged.until;
-        other.is_on(&control) && lasts_longer
+        other.is_on(&control) && other.audience.covers(&engaged.audience) && lasts_longer
     });
     let change = match (successor, engaged.kind) {
         (Some(other), _) => format!(
             "{name} ends {when}, but another one, which {} owns, stays.",
             other.source.label()
         ),
+        (None, _) if !engaged.audience.is_everyone() => format!("{name} ends {when}."),
         (None, OverrideKind::Brownout | OverrideKind::Kill) => {
             format!("{name} ends {when}, and its feature runs again.")
         }
@@ -132,6 +140,7 @@ pub(crate) mod tests {
             kind,
             target: Name::literal(target),
             percent: Percent::ALL,
+            audience: Default::default(),
             source: Source {
                 kind: SourceKind::User,
                 id: "ana".into(),

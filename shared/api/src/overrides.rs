@@ -3,7 +3,9 @@
 
 use fusebox_shared::{
     Name, Time,
+    audience::{Audience, Keys},
     control::{Control, ControlState, OverrideKind},
+    labels::Labels,
     string_enum,
     switch::Percent,
     text::{Reason, count},
@@ -47,6 +49,8 @@ wire! {
         /// The name of the switch, the dependency or the priority.
         pub target: Name,
         pub percent: Percent,
+        #[serde(flatten)]
+        pub audience: Audience,
         /// The owner of the override.
         pub source: Source,
         pub reason: String,
@@ -67,7 +71,7 @@ wire! {
         pub engaged: Override,
         /// The number of live agents that have applied it.
         pub applied: u32,
-        /// The number of the service's agents, including stale ones.
+        /// The number of the service's agents that it is for, including stale ones.
         pub agents: u32,
         pub stepping: Option<Stepping>,
     }
@@ -94,7 +98,8 @@ wire! {
         pub unknown: Vec<UnknownOverride>,
     }
 
-    /// Engages an override, in place of any that the caller already has on the same control.
+    /// Engages an override, in place of any that the caller already has on the same control for
+    /// the same labels and keys.
     #[serde(deny_unknown_fields)]
     pub struct Engage {
         /// The percentage of traffic to degrade. The default is 100, and only a brownout accepts
@@ -105,6 +110,18 @@ wire! {
         /// The default is `hold` for a kill switch, and `release` for every other kind.
         pub at_expiry: Option<AtExpiry>,
         pub reason: Reason,
+        /// Limits it to the agents that have all these labels.
+        #[serde(rename = "where", default, skip_serializing_if = "Labels::is_empty")]
+        pub selector: Labels,
+        /// Limits a switch's override to these keys, which it degrades wholly.
+        #[serde(default, skip_serializing_if = "Keys::is_empty")]
+        pub keys: Keys,
+        /// Go ahead even if no live agent has the labels, or if a guard of the policy refuses.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub force: bool,
+        /// Act on a service of another team. Its owners are told, and must acknowledge it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub break_glass: bool,
     }
 
     /// Changes one override, whoever owns it. Fields that are left out keep their values.
@@ -131,9 +148,16 @@ wire! {
     }
 
     /// Ends every override on a control.
+    #[derive(Default)]
     #[serde(deny_unknown_fields)]
     pub struct ReleaseAll {
         pub reason: Option<Reason>,
+        /// End only the overrides that are limited to at least these labels.
+        #[serde(rename = "where", default, skip_serializing_if = "Labels::is_empty")]
+        pub selector: Labels,
+        /// End only the overrides that are limited to some or all of these keys.
+        #[serde(default, skip_serializing_if = "Keys::is_empty")]
+        pub keys: Keys,
         /// The overrides that you saw. If the control now has different ones, the response is 409.
         pub seen: Option<Vec<Seen>>,
     }
@@ -158,8 +182,10 @@ wire! {
     /// The result of engaging, changing or releasing overrides on a control.
     #[cfg_attr(feature = "openapi", schema(as = Flip))]
     pub struct OverrideResult {
-        /// The state of the control now, which is that of its strongest override.
+        /// The state that the control has now for the labels and keys that the change was about.
         pub position: ControlState,
+        #[serde(flatten)]
+        pub audience: Audience,
         /// The override that was engaged or changed.
         pub engaged: Option<Override>,
         /// That override as it was before, if it existed.
@@ -182,6 +208,11 @@ impl Override {
 
     pub fn position(&self) -> ControlState {
         ControlState::engaged(self.kind, self.percent)
+    }
+
+    /// Describes its state and whom that is for, as in "KILLED where region=eu".
+    pub fn state(&self) -> String {
+        format!("{}{}", self.position(), self.audience)
     }
 
     /// Describes the time to expiry, as in "12 min left" or "overdue by 2 h".
@@ -209,17 +240,41 @@ impl Override {
     }
 }
 
+impl Engage {
+    /// Returns a request for an override that affects everyone, with the defaults of its kind.
+    pub fn new(lasts: Lifetime, reason: Reason) -> Self {
+        Self {
+            percent: None,
+            lasts,
+            at_expiry: None,
+            reason,
+            selector: Labels::default(),
+            keys: Keys::default(),
+            force: false,
+            break_glass: false,
+        }
+    }
+
+    pub fn audience(&self) -> Audience {
+        Audience {
+            selector: self.selector.clone(),
+            keys: self.keys.clone(),
+        }
+    }
+}
+
 impl ActiveOverride {
     /// Says how many agents obey the override, as in "3 of 3 agents applied it".
     pub fn reach(&self) -> String {
         match self.agents {
+            0 if !self.engaged.audience.selector.is_empty() => "no agent has these labels".into(),
             0 => "no agent is connected".into(),
             agents => format!("{} of {} applied it", self.applied, count(agents, "agent")),
         }
     }
 }
 
-/// Returns the state that these overrides put `control` in. The strongest one wins.
+/// Returns the strongest state that these overrides put `control` in for anyone.
 pub fn strongest<'a>(
     overrides: impl IntoIterator<Item = &'a Override>,
     control: &Control,
@@ -230,4 +285,45 @@ pub fn strongest<'a>(
         .map(Override::position)
         .max()
         .unwrap_or(ControlState::NORMAL)
+}
+
+/// Returns the state that these overrides put `control` in for everyone in `audience`.
+pub fn strongest_for<'a>(
+    overrides: impl IntoIterator<Item = &'a Override>,
+    control: &Control,
+    audience: &Audience,
+) -> ControlState {
+    let covering = overrides
+        .into_iter()
+        .filter(|engaged| engaged.audience.covers(audience));
+    strongest(covering, control)
+}
+
+/// Describes the state of a control that has these overrides, as in "DEGRADED 25%, and KILLED where
+/// region=eu". A state that holds for only some is never shown as if it held for all.
+pub fn state_in_words(overrides: &[ActiveOverride]) -> String {
+    const MAX_NAMED: usize = 2;
+    let all = || overrides.iter().map(|active| &active.engaged);
+    let for_everyone = all().filter(|engaged| engaged.audience.is_everyone());
+    let general = for_everyone.map(Override::position).max();
+    let mut states = Vec::from_iter(general.map(|position| position.to_string()));
+    for engaged in all().filter(|engaged| Some(engaged.position()) > general) {
+        let state = format!(
+            "{}{}",
+            engaged.position(),
+            engaged.audience.with_keys_named()
+        );
+        if !states.contains(&state) {
+            states.push(state);
+        }
+    }
+    match states.len() {
+        0 => ControlState::NORMAL.to_string(),
+        1..=MAX_NAMED => states.join(", and "),
+        number => format!(
+            "{}, and {} more",
+            states[..MAX_NAMED].join(", "),
+            number - MAX_NAMED
+        ),
+    }
 }

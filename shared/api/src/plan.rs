@@ -3,16 +3,17 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
-use fusebox_shared::{quantity, quantity::Ratio, string_form, text::quoted};
+use fusebox_shared::{labels::Label, quantity, quantity::Ratio, string_form, text::quoted};
 
 const MAX_STAGES: usize = 20;
 const MAX_PERIOD: Duration = Duration::from_secs(30 * 86_400);
 
-/// The size of one stage, as a number or a percentage of the instances.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// One stage: a number or a percentage of the instances, or those that have a label.
+#[derive(Clone, Debug, PartialEq)]
 enum Stage {
     Count(u32),
     Share(Ratio),
+    Label(Label),
 }
 
 const ALL_INSTANCES: Stage = Stage::Share(Ratio(100.0));
@@ -23,7 +24,7 @@ pub struct Stages(Vec<Stage>);
 
 string_form!(
     Stages,
-    "Counts or percentages of instances, rising. A last stage of 100% is implied.",
+    "Counts or percentages of instances, rising, or labels such as `region=ap`. A last stage of 100% is implied.",
     "1,25%,100%"
 );
 
@@ -38,14 +39,34 @@ impl Default for Stages {
 }
 
 impl Stages {
+    /// Returns each stage that is a label, with its index.
+    pub fn labels(&self) -> impl Iterator<Item = (usize, &Label)> {
+        let stages = self.0.iter().enumerate();
+        stages.filter_map(|(index, stage)| match stage {
+            Stage::Label(label) => Some((index, label)),
+            _ => None,
+        })
+    }
+
     /// Returns the index and size of each stage from index `from` on, in a fleet of `instances`.
     /// `size` is the size of the stage before `from`. A stage that would add no instance is left
-    /// out.
-    pub fn ahead(&self, from: usize, mut size: u32, instances: u32) -> Vec<(usize, u32)> {
+    /// out. `count_with` counts the instances that are canaries or have any of some labels.
+    pub fn ahead(
+        &self,
+        from: usize,
+        mut size: u32,
+        instances: u32,
+        count_with: impl Fn(&[&Label]) -> u32,
+    ) -> Vec<(usize, u32)> {
+        let mut labels = Vec::new();
         let mut stages = Vec::new();
         for (index, stage) in self.0.iter().enumerate().skip(from) {
             let next_size = match stage {
                 Stage::Count(count) => instances.min(*count),
+                Stage::Label(label) => {
+                    labels.push(label);
+                    count_with(&labels)
+                }
                 Stage::Share(share) => {
                     (share.percent() * f64::from(instances) / 100.0).ceil() as u32
                 }
@@ -66,19 +87,20 @@ impl FromStr for Stages {
         let mut stages = Vec::new();
         for word in text.split(',').map(str::trim) {
             let stage = match (word.parse(), word.parse::<Ratio>()) {
+                _ if word.contains('=') => Stage::Label(word.parse()?),
                 (Ok(count @ 1..), _) => Stage::Count(count),
                 (_, Ok(share)) if share.percent() > 0.0 => Stage::Share(share),
                 _ => {
                     return Err(format!(
-                        "{} is not a stage: write a count or a percentage above zero, as in 1,25%,100%",
+                        "{} is not a stage: write a count or a percentage above zero, as in 1,25%,100%, or a label such as region=ap",
                         quoted(word)
                     ));
                 }
             };
-            let is_larger = |earlier: &Stage| match (*earlier, stage) {
+            let is_larger = |earlier: &Stage| match (earlier, &stage) {
                 (Stage::Count(earlier), Stage::Count(later)) => later < earlier,
                 (Stage::Share(earlier), Stage::Share(later)) => later < earlier,
-                (earlier, _) => earlier == ALL_INSTANCES,
+                (earlier, _) => *earlier == ALL_INSTANCES,
             };
             if stages.iter().any(is_larger) {
                 return Err(format!(
@@ -108,6 +130,7 @@ impl fmt::Display for Stages {
         let word = |stage: &Stage| match stage {
             Stage::Count(count) => count.to_string(),
             Stage::Share(share) => share.to_string(),
+            Stage::Label(label) => label.to_string(),
         };
         f.write_str(&Vec::from_iter(self.0.iter().map(word)).join(","))
     }
@@ -158,7 +181,7 @@ mod tests {
     fn sizes(text: &str, instances: u32) -> Vec<u32> {
         text.parse::<Stages>()
             .unwrap()
-            .ahead(0, 0, instances)
+            .ahead(0, 0, instances, |_| 0)
             .into_iter()
             .map(|(_, size)| size)
             .collect()

@@ -50,6 +50,9 @@ wire! {
         /// For a single document, the version that it was edited from, or 0 for a new service. If
         /// that is no longer the service's latest version, the response is 409 `stale_version`.
         pub based_on: Option<u64>,
+        /// Go ahead even if no live agent has a label that is a stage of the rollout.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub force: bool,
     }
 
     /// The result of applying policies.
@@ -73,6 +76,10 @@ wire! {
         /// approval is ended. This is that candidate's version.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub cancelled: Option<u64>,
+        /// What else the change does that its author should know, such as moving the service to
+        /// another team.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub warning: Option<String>,
     }
 
     /// The versions of a service's policy that are in use. At least one of `stable` and `candidate`

@@ -33,6 +33,12 @@ wire! {
 impl Problem {
     /// The code of a refusal whose `diagnostics` list the mistakes in a policy.
     pub const INVALID_POLICY: &str = "invalid_policy";
+    /// The service is another team's, and the request would go through with `break_glass`.
+    pub const OTHER_TEAM: &str = "other_team";
+    /// A guard of the policy refuses. A person can send the request again with `force`.
+    pub const GUARDED: &str = "guarded";
+    /// No live agent has the labels. The request would go through with `force`.
+    pub const NO_MATCHING_AGENT: &str = "no_matching_agent";
 }
 
 /// The code and the detail with which the server or the command line refuses an unknown name.

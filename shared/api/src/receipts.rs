@@ -3,7 +3,9 @@
 
 use fusebox_shared::{
     Name, Time,
+    audience::Audience,
     control::{Control, ControlKind, ControlMode, ControlState},
+    labels::Labels,
     string_enum,
     text::{count, grouped, share},
     wire,
@@ -48,6 +50,8 @@ wire! {
         pub subject: Subject,
         pub state: ReceiptState,
         /// The number of agents that were known when the change was saved, including stale ones.
+        /// A change for some labels counts only the agents that have them, and also those that start
+        /// later.
         pub agents: u32,
         /// How many of them have confirmed this revision or a later one.
         pub applied: u32,
@@ -76,7 +80,10 @@ wire! {
         Rollout { version: u64, canaries: u32 },
         Override {
             control: Control,
+            /// The state that the change gives the control, for the labels and keys in `audience`.
             position: ControlState,
+            #[serde(default, skip_serializing_if = "Audience::is_everyone")]
+            audience: Audience,
             /// The ids of the overrides that hold the control in that state.
             overrides: Vec<String>,
         },
@@ -107,23 +114,38 @@ wire! {
     }
 }
 
+impl Subject {
+    /// Returns the selector of the agents that the change is for.
+    pub fn selector(&self) -> &Labels {
+        match self {
+            Self::Override { audience, .. } => &audience.selector,
+            _ => &Audience::EVERYONE.selector,
+        }
+    }
+}
+
 impl Receipt {
     /// For a change that was saved while no agent was connected, says that the service's agents
     /// have it by now, if they all do.
     pub fn reached_later(&self, agents: AgentCounts) -> Option<String> {
         let all_have_it = agents.total > 0 && agents.current == agents.total;
-        (self.state == ReceiptState::NoAgents && !self.superseded && all_have_it).then(|| {
-            format!(
-                "Now in force on {0} of {1}",
-                agents.current,
-                count(agents.total, "agent")
-            )
-        })
+        let is_for_all = self.subject.selector().is_empty();
+        (self.state == ReceiptState::NoAgents && !self.superseded && is_for_all && all_have_it)
+            .then(|| {
+                format!(
+                    "Now in force on {0} of {1}",
+                    agents.current,
+                    count(agents.total, "agent")
+                )
+            })
     }
 
     /// Summarises delivery, as in "Applied on 12 of 12 agents" or "11 applied, 1 never confirmed".
     pub fn headline(&self) -> String {
         match self.state {
+            ReceiptState::NoAgents if !self.subject.selector().is_empty() => {
+                format!("No agent has {}", self.subject.selector())
+            }
             ReceiptState::NoAgents => "No agent was connected at the time".into(),
             ReceiptState::Complete => {
                 format!(

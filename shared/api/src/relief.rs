@@ -3,6 +3,7 @@
 
 use fusebox_shared::{
     Name, Time,
+    audience::Audience,
     control::ControlState,
     text::{figure, share, times},
     wire,
@@ -19,6 +20,10 @@ wire! {
         pub at: Time,
         pub by: String,
         pub position: ControlState,
+        /// Whom the switch had that state for. For a label that the service's figures are split by,
+        /// the traffic is that of the instances with the label.
+        #[serde(default, skip_serializing_if = "Audience::is_everyone")]
+        pub audience: Audience,
         pub relieves: Vec<Name>,
         /// The 30 s before the change. It is null if there is no data, or until the data has been
         /// read.
@@ -89,7 +94,7 @@ impl SwitchUse {
             Some(measured) => format!("{:.0} s", measured.seconds),
             None => "no data".into(),
         };
-        match (self.figures().is_empty(), self.complete) {
+        let periods = match (self.figures().is_empty(), self.complete) {
             (true, true) => "No traffic was measured after it.".into(),
             (true, false) => "Measuring the traffic before and after.".into(),
             (false, complete) => format!(
@@ -98,6 +103,11 @@ impl SwitchUse {
                 length(&self.after),
                 if complete { "" } else { " so far" }
             ),
+        };
+        if self.audience.is_everyone() {
+            periods
+        } else {
+            format!("It was engaged only{}. {periods}", self.audience)
         }
     }
 }

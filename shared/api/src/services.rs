@@ -5,7 +5,9 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use fusebox_shared::{
     Name, Time,
+    audience::Audience,
     control::{Control, ControlKind, ControlState},
+    labels::{Label, Labels},
     protocol::{BreakerState, Origin, Revision},
     string_enum,
     switch::SwitchKind,
@@ -15,9 +17,9 @@ use fusebox_shared::{
 };
 
 use crate::{
-    ActiveOverride, AgentCounts, Conflict, ControlView, Dependency, Edge, Health, Inbound, Outlier,
-    RolloutSummary, ServiceState, SloStatus, Stepping, SwitchUse, TargetHealth, Traffic,
-    Unenforced,
+    ActiveOverride, AgentCounts, Asset, Conflict, ControlView, Dependency, Edge, Health, Inbound,
+    Outlier, RolloutSummary, ServiceState, SloStatus, Stepping, SwitchUse, TargetHealth, Traffic,
+    Unenforced, state_in_words, strongest_for,
 };
 
 string_enum! {
@@ -58,6 +60,8 @@ wire! {
     pub struct ServiceSummary {
         pub name: Name,
         pub state: ServiceState,
+        /// The team that the service belongs to.
+        pub team: Option<Name>,
         pub owner: Option<String>,
         /// The stable version, or null if the service has none.
         pub policy_version: Option<u64>,
@@ -65,6 +69,12 @@ wire! {
         pub rollout: Option<RolloutSummary>,
         pub revision: Revision,
         pub agents: AgentCounts,
+        /// The labels of its live instances. A label that has over 12 values is left out.
+        #[serde(default)]
+        pub labels: Vec<LabelCount>,
+        /// The services and databases that it calls.
+        #[serde(default)]
+        pub depends_on: Vec<String>,
         /// The controls that have overrides on them.
         pub engaged: Vec<Engaged>,
         /// A sentence for each override in force whose kind only a newer release knows.
@@ -77,11 +87,27 @@ wire! {
         pub health: Health,
     }
 
-    /// A control, and the state that its overrides put it in.
+    /// A control, and the state that its overrides put it in for some labels and keys, or for all.
     #[derive(Eq, PartialOrd, Ord)]
     pub struct Engaged {
         pub control: Control,
         pub position: ControlState,
+        #[serde(default, skip_serializing_if = "Audience::is_everyone")]
+        pub audience: Audience,
+    }
+
+    /// How many of a service's live instances have one label.
+    pub struct LabelCount {
+        pub label: Label,
+        pub instances: u32,
+    }
+
+    /// The health of a service's instances that have one label.
+    pub struct LabelGroup {
+        pub label: Label,
+        /// The number of them that are live.
+        pub instances: u32,
+        pub health: Health,
     }
 
     /// One service, in full.
@@ -105,6 +131,9 @@ wire! {
         #[serde(default)]
         pub slices: Vec<Edge>,
         pub slos: Vec<SloStatus>,
+        /// The health of each label that has from 2 to 12 values, such as each region.
+        #[serde(default)]
+        pub groups: Vec<LabelGroup>,
         /// Up to 20 instances that differ from their peers.
         pub outliers: Vec<Outlier>,
         pub targets: Vec<TargetHealth>,
@@ -131,11 +160,15 @@ wire! {
         pub keeps: Option<String>,
         pub relieves: Vec<Name>,
         pub runbook: Option<String>,
-        /// The state that its overrides put it in.
+        /// The strongest state that its overrides put it in for anyone. An override can be limited
+        /// to some labels or keys.
         pub position: ControlState,
         pub overrides: Vec<ActiveOverride>,
         /// The number of live agents that have checked the switch since they started.
         pub evaluated_by: u32,
+        /// How many of those have checked it with a key.
+        #[serde(default)]
+        pub keyed_by: u32,
         /// The number of agents whose emergency file sets the switch. Overrides have no effect on
         /// them.
         pub pinned_on: u32,
@@ -164,6 +197,8 @@ wire! {
         pub last_heard: Option<Time>,
         /// The version of Fusebox that the agent was built from.
         pub agent_version: Option<String>,
+        #[serde(default)]
+        pub labels: Labels,
         pub origin: Option<Origin>,
         /// The revision that the instance last acknowledged.
         pub revision: Option<u64>,
@@ -178,13 +213,23 @@ wire! {
 }
 
 impl ServiceSummary {
+    pub fn asset<'a>(&'a self, environment: &'a str) -> Asset<'a> {
+        Asset {
+            environment,
+            team: self.team.as_deref(),
+            service: Some(&self.name),
+        }
+    }
+
     /// Summarises the breakers, as "9 of 12 open", "closed" or a dash. A breaker that an override
     /// forces is named before any measured state, because it is what calls meet.
     pub fn breakers_in_short(&self) -> String {
         let positions = self.engaged.iter();
         let forced = positions.filter(|engaged| engaged.control.lever == ControlKind::Breaker);
-        if let Some(strongest) = forced.map(|engaged| engaged.position.state).max() {
-            return strongest.words();
+        let strength =
+            |engaged: &&Engaged| (engaged.position.state, engaged.audience.is_everyone());
+        if let Some(strongest) = forced.max_by_key(strength) {
+            return format!("{}{}", strongest.position.state.words(), strongest.audience);
         }
         let breakers = &self.health.breakers;
         match breakers.first_key_value() {
@@ -314,6 +359,31 @@ impl Instance {
 }
 
 impl Switch {
+    /// Describes the switch's state, and whom that holds for.
+    pub fn state(&self) -> String {
+        state_in_words(&self.overrides)
+    }
+
+    /// Returns the state that the switch has for everyone.
+    pub fn general_position(&self) -> ControlState {
+        let overrides = self.overrides.iter().map(|active| &active.engaged);
+        strongest_for(
+            overrides,
+            &ControlKind::Switch.on(&self.name),
+            Audience::EVERYONE,
+        )
+    }
+
+    /// Returns what an operator should know before limiting an override to some keys.
+    pub fn key_warning(&self) -> Option<String> {
+        (self.evaluated_by > 0 && self.keyed_by == 0).then(|| {
+            format!(
+                "No live agent has checked {} with a key, so naming keys may change nothing.",
+                self.name
+            )
+        })
+    }
+
     /// Returns a key that sorts engaged switches first, and then the least harmful.
     pub fn rank(&self) -> (Reverse<ControlState>, u32, SwitchKind) {
         (

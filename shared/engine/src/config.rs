@@ -9,20 +9,28 @@ use std::{collections::BTreeMap, sync::Arc};
 use fusebox_shared::{
     Name, Time,
     control::{ControlKind, ControlState, OverrideKind},
+    labels::Labels,
     policy::{Dependency, Policy},
     priority::Priority,
     protocol::{Ack, FORMAT, Rejection, Revision, Snapshot, SnapshotOverride, SnapshotPolicy},
+    switch::Percent,
     text::truncate,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{dependency::Overrides, switches::Positions, tick::Tick};
+use crate::{
+    dependency::Overrides,
+    switches::{KeyedPositions, Positions},
+    tick::Tick,
+};
 
 /// The last good policy and overrides.
 pub struct AppliedConfig {
     environment: Name,
     service: Name,
+    /// An override for other labels is kept, because the disk copy may outlive them. It is not applied.
+    pub labels: Labels,
     /// The revision in force, and when the server issued it.
     revision: Option<(Revision, Time)>,
     /// The policy as the server sent it.
@@ -70,6 +78,11 @@ impl EffectiveConfig {
 
 fn parse_override(value: &Value) -> Result<SnapshotOverride, String> {
     let parsed = SnapshotOverride::deserialize(value).map_err(|error| error.to_string())?;
+    if !parsed.audience.keys.is_empty()
+        && (parsed.kind.control_kind() != ControlKind::Switch || parsed.percent != Percent::ALL)
+    {
+        return Err("it has keys, but does not degrade a switch wholly for them".into());
+    }
     if parsed.kind.control_kind() == ControlKind::Priority {
         parsed.target.parse::<Priority>()?;
     } else if parsed.kind.is_permissive() && parsed.until.is_none() {
@@ -83,6 +96,7 @@ impl AppliedConfig {
         Self {
             environment,
             service,
+            labels: Labels::default(),
             revision: None,
             policy_document: None,
             policy: None,
@@ -270,31 +284,53 @@ impl AppliedConfig {
         rejected
     }
 
-    /// Returns where the overrides put each switch, or `None` before the first snapshot.
+    /// Returns the overrides whose selectors match this agent.
+    fn matching(&self) -> impl Iterator<Item = &SnapshotOverride> {
+        let all = self.overrides.iter();
+        all.filter(|active| active.audience.selector.matches(&self.labels))
+    }
+
+    /// Returns where the overrides put each switch for all keys, or `None` before the first snapshot.
     pub fn positions(&self) -> Option<Positions> {
         self.revision.as_ref()?;
         let declared = self.policy.iter().flat_map(|policy| policy.switches.keys());
         let mut positions: Positions = declared
             .map(|name| (name.clone(), ControlState::NORMAL))
             .collect();
-        for active in self
-            .overrides
-            .iter()
-            .filter(|active| active.kind.control_kind() == ControlKind::Switch)
-        {
+        for active in self.matching() {
+            if active.kind.control_kind() != ControlKind::Switch {
+                continue;
+            }
             let strongest = positions
                 .entry(active.target.clone())
                 .or_insert(ControlState::NORMAL);
-            *strongest = ControlState::engaged(active.kind, active.percent).max(*strongest);
+            if active.audience.keys.is_empty() {
+                *strongest = active.position().max(*strongest);
+            }
         }
         Some(positions)
+    }
+
+    /// Returns where the overrides put each switch for the keys that they name.
+    pub fn keyed_positions(&self) -> KeyedPositions {
+        let mut keyed = KeyedPositions::new();
+        for active in self.matching() {
+            for key in active.audience.keys.iter() {
+                let states = Arc::make_mut(keyed.entry(active.target.clone()).or_default());
+                let strongest = states
+                    .entry(key.as_bytes().into())
+                    .or_insert(ControlState::NORMAL);
+                *strongest = active.position().max(*strongest);
+            }
+        }
+        keyed
     }
 
     /// `local_time` converts a time on the server's clock to one on the host's.
     pub fn effective(&self, local_time: impl Fn(Time) -> Tick) -> EffectiveConfig {
         let mut overrides = BTreeMap::<Name, Overrides>::new();
         let mut shed_priorities = Vec::new();
-        for active in &self.overrides {
+        for active in self.matching() {
             let target = overrides.entry(active.target.clone()).or_default();
             match active.kind {
                 OverrideKind::ForceOpen => target.forced_open = true,

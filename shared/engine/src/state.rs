@@ -12,6 +12,7 @@ use std::{
 
 use fusebox_shared::{
     Name, Time,
+    labels::Labels,
     limits::SWITCHES,
     protocol::{Ack, Origin, POLICY_LEVEL, Rejection, Snapshot, Status, Transition},
     text::truncate,
@@ -23,7 +24,7 @@ use crate::{
     admission::SharedAdmission,
     config::AppliedConfig,
     registry::{DependencyRegistry, SharedDependency},
-    switches::{Positions, SwitchTable},
+    switches::{KeyedPositions, Positions, SwitchTable},
     tick::Tick,
 };
 
@@ -131,7 +132,7 @@ impl Inner {
 impl AgentState {
     pub fn new(identity: Identity, defaults: Positions) -> Self {
         let switches = SwitchTable::default();
-        switches.set(defaults.clone());
+        switches.set(defaults.clone(), KeyedPositions::new());
         let inner = Inner {
             config: AppliedConfig::new(identity.environment, identity.service),
             origin: Origin::Defaults,
@@ -158,6 +159,11 @@ impl AgentState {
     /// rejected.
     pub fn accept_idempotency(&self) {
         self.inner.lock().config.has_dedup_store = true;
+    }
+
+    /// Sets the agent's labels. Call this before it is given a snapshot.
+    pub fn set_labels(&self, labels: Labels) {
+        self.inner.lock().config.labels = labels;
     }
 
     pub fn dependency(&self, name: &str, now: Tick) -> Arc<SharedDependency> {
@@ -241,7 +247,9 @@ impl AgentState {
             .positions()
             .unwrap_or_else(|| self.defaults.clone());
         positions.extend(inner.emergency.clone());
-        self.switches.set(positions);
+        let mut keyed = inner.config.keyed_positions();
+        keyed.retain(|name, _| !inner.emergency.contains_key(name));
+        self.switches.set(positions, keyed);
     }
 
     fn enforce(&self, inner: &mut Inner, now: Tick) {
@@ -355,6 +363,7 @@ impl AgentState {
             uptime_ms: now.uptime_ms(),
             agent_version: env!("CARGO_PKG_VERSION").into(),
             policy_level: POLICY_LEVEL,
+            labels: inner.config.labels.clone(),
             origin: Some(inner.origin),
             no_snapshot_ms: no_snapshot.as_millis().try_into().unwrap_or(u64::MAX),
             policy_version: inner.config.policy_version(),

@@ -24,6 +24,10 @@ use fusebox_shared::{
 
 pub type Positions = BTreeMap<Name, ControlState>;
 
+/// The keys that overrides degrade by name, each with the state that one switch has for it.
+pub type KeyStates = HashMap<Box<[u8]>, ControlState>;
+pub type KeyedPositions = BTreeMap<Name, Arc<KeyStates>>;
+
 #[derive(Default)]
 pub struct SwitchTable {
     table: ArcSwap<Table>,
@@ -34,12 +38,14 @@ pub struct SwitchTable {
 #[derive(Clone, Default)]
 struct Table {
     positions: Arc<Positions>,
+    keyed: Arc<KeyedPositions>,
     checked: HashMap<Box<str>, CheckedSwitch>,
 }
 
 #[derive(Clone)]
 struct CheckedSwitch {
     percent: u8,
+    keys: Option<Arc<KeyStates>>,
     bucketer: Bucketer,
     counts: Arc<Counts>,
 }
@@ -48,6 +54,7 @@ struct CheckedSwitch {
 struct Counts {
     allowed: AtomicU64,
     degraded: AtomicU64,
+    has_seen_key: AtomicBool,
 }
 
 fn position(positions: &Positions, name: &str) -> ControlState {
@@ -55,9 +62,10 @@ fn position(positions: &Positions, name: &str) -> ControlState {
 }
 
 impl CheckedSwitch {
-    fn new(positions: &Positions, name: &str) -> Self {
+    fn new(table: &Table, name: &str) -> Self {
         Self {
-            percent: position(positions, name).percent,
+            percent: position(&table.positions, name).percent,
+            keys: table.keyed.get(name).cloned(),
             bucketer: Bucketer::of(name),
             counts: Arc::default(),
         }
@@ -65,7 +73,18 @@ impl CheckedSwitch {
 
     #[inline]
     fn check(&self, key: Option<&[u8]>, random: impl FnOnce() -> f64) -> bool {
+        if key.is_some() && !self.counts.has_seen_key.load(Relaxed) {
+            self.counts.has_seen_key.store(true, Relaxed);
+        }
         let is_allowed = match (self.percent, key) {
+            (_, Some(key))
+                if self
+                    .keys
+                    .as_ref()
+                    .is_some_and(|keys| keys.contains_key(key)) =>
+            {
+                false
+            }
             (0, _) => true,
             (100.., _) => false,
             (percent, Some(key)) => self.bucketer.bucket(key) >= percent,
@@ -98,10 +117,8 @@ impl SwitchTable {
             self.table.rcu(|table| {
                 let mut table = Table::clone(table);
                 if table.checked.len() < REPORTED_SWITCHES {
-                    table
-                        .checked
-                        .entry(name.into())
-                        .or_insert_with(|| CheckedSwitch::new(&table.positions, name));
+                    let switch = CheckedSwitch::new(&table, name);
+                    table.checked.entry(name.into()).or_insert(switch);
                 }
                 table
             });
@@ -111,7 +128,7 @@ impl SwitchTable {
             Some(switch) => switch.check(key, random),
             None => {
                 self.overflowed.store(true, Relaxed);
-                CheckedSwitch::new(&table.positions, name).check(key, random)
+                CheckedSwitch::new(&table, name).check(key, random)
             }
         }
     }
@@ -120,20 +137,28 @@ impl SwitchTable {
         position(&self.table.load().positions, name)
     }
 
+    /// Returns the state that overrides give to this key by name, if they do.
+    pub fn position_of_key(&self, name: &str, key: &[u8]) -> Option<ControlState> {
+        self.table.load().keyed.get(name)?.get(key).copied()
+    }
+
     /// Returns the switches that a policy, an override, the emergency file or a default names.
     pub fn known(&self) -> Arc<Positions> {
         self.table.load().positions.clone()
     }
 
-    pub(crate) fn set(&self, positions: Positions) {
+    pub(crate) fn set(&self, positions: Positions, keyed: KeyedPositions) {
         let positions = Arc::new(positions);
+        let keyed = Arc::new(keyed);
         self.table.rcu(|table| {
             let mut checked = table.checked.clone();
             for (name, switch) in &mut checked {
                 switch.percent = position(&positions, name).percent;
+                switch.keys = keyed.get(&**name).cloned();
             }
             Table {
                 positions: positions.clone(),
+                keyed: keyed.clone(),
                 checked,
             }
         });
@@ -146,7 +171,10 @@ impl SwitchTable {
         for (
             name,
             CheckedSwitch {
-                percent, counts, ..
+                percent,
+                keys,
+                counts,
+                ..
             },
         ) in &self.table.load().checked
         {
@@ -160,6 +188,8 @@ impl SwitchTable {
                             percent: *percent,
                             evaluations,
                             degraded,
+                            keys: keys.as_ref().map_or(0, |keys| keys.len() as u32),
+                            keyed: counts.has_seen_key.load(Relaxed),
                         },
                     );
                 }
@@ -188,7 +218,10 @@ mod tests {
 
     fn table_with(name: &str, position: ControlState) -> SwitchTable {
         let table = SwitchTable::default();
-        table.set([(name.parse().unwrap(), position)].into());
+        table.set(
+            [(name.parse().unwrap(), position)].into(),
+            KeyedPositions::new(),
+        );
         table
     }
 
@@ -205,7 +238,9 @@ mod tests {
             SwitchCounts {
                 percent: 25,
                 evaluations: 10_000,
-                degraded
+                degraded,
+                keys: 0,
+                keyed: false
             }
         );
     }
@@ -222,7 +257,10 @@ mod tests {
                 });
             }
             for _ in 0..200 {
-                table.set([("s1".parse().unwrap(), ControlState::KILLED)].into());
+                table.set(
+                    [("s1".parse().unwrap(), ControlState::KILLED)].into(),
+                    KeyedPositions::new(),
+                );
             }
         });
         assert_eq!(

@@ -119,6 +119,7 @@ impl Runner {
             boot: "boot".parse().unwrap(),
         };
         let agent = AgentState::new(identity, Positions::new());
+        agent.set_labels("region=eu,zone=a".parse().unwrap());
         agent.record_heartbeat(Time(0), Tick::START);
         Self {
             agent,

@@ -92,7 +92,8 @@ const SERVICE: &[Group] = &[Group {
     block: "",
     title: "About",
     fields: fields! {
-        "owner", "Owner", Text, NONE, "The team to call.";
+        "team", "Team", Name, NONE, "Its members may change and override this service.";
+        "owner", "Owner", Text, NONE, "Whom to call.";
         "runbook", "Runbook", Text, NONE, "A web address, or where to look.";
     },
 }];

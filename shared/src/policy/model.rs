@@ -20,12 +20,14 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub service: Name,
+    pub team: Option<Name>,
     pub owner: Option<String>,
     pub runbook: Option<String>,
     pub inbound: Inbound,
     pub dependencies: BTreeMap<Name, Dependency>,
     pub switches: BTreeMap<Name, Switch>,
     pub slos: BTreeMap<Name, Slo>,
+    pub guards: Vec<Guard>,
     pub waive: Waivers,
 }
 
@@ -33,6 +35,16 @@ pub struct Policy {
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl Policy {
+    /// Whether agents do the same under both policies. Only the server acts on a team and guards.
+    pub fn behaves_like(&self, other: &Self) -> bool {
+        let for_agents = |policy: &Self| Self {
+            team: None,
+            guards: Vec::new(),
+            ..policy.clone()
+        };
+        for_agents(self) == for_agents(other)
+    }
+
     pub fn routes(&self) -> impl Iterator<Item = &Route> {
         let dependencies = self.dependencies.values();
         dependencies.flat_map(|dependency| &dependency.routes)
@@ -421,6 +433,14 @@ pub struct Switch {
     pub keeps: Option<String>,
     pub relieves: Vec<Name>,
     pub runbook: Option<String>,
+}
+
+/// Limits how many of some switches and dependencies may be out of use at once.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Guard {
+    pub at_most: u32,
+    pub of: Vec<Name>,
+    pub because: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]

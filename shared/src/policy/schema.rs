@@ -10,6 +10,7 @@ use super::{
     Rule,
     fields::{Absent, Field, Kind, PARTS, Part},
 };
+use crate::limits::{GUARD_MEMBERS, GUARDS};
 
 const NAME: &str = "^[A-Za-z0-9._-]{1,128}$";
 const NUMBER: &str = r"[0-9]*\.?[0-9]+";
@@ -125,12 +126,31 @@ fn part_schema(part: &Part) -> Value {
     }
 }
 
+fn guards_schema() -> Value {
+    json!({
+        "description": "Limits on how many switches and dependencies may be out of use at once.",
+        "type": ["array", "null"],
+        "maxItems": GUARDS,
+        "items": {
+            "type": "object",
+            "additionalProperties": false,
+            "required": ["at_most", "of", "because"],
+            "properties": {
+                "at_most": kind_schema(Kind::Integer(0, GUARD_MEMBERS as u32)),
+                "of": kind_schema(Kind::Names),
+                "because": kind_schema(Kind::Text),
+            },
+        },
+    })
+}
+
 pub fn schema() -> Value {
     let mut root = part_schema(&PARTS[0]);
     for part in &PARTS[1..] {
         root["properties"][part.key] = part_schema(part);
     }
     root["properties"]["service"] = kind_schema(Kind::Name);
+    root["properties"]["guards"] = guards_schema();
     root["required"] = json!(["service"]);
     root["title"] = "Fusebox policy".into();
     root["$schema"] = "http://json-schema.org/draft-07/schema#".into();

@@ -1,17 +1,17 @@
-//! Reads the top level of a policy document, and its inbound limits, switches and SLOs. Fields that
+//! Reads the top level of a policy document, and its inbound limits, switches, SLOs and guards. Fields that
 //! are left out get their defaults here.
 
 use std::time::Duration;
 
 use super::{
-    Degraded, Inbound, Policy, Slo, Switch,
+    Degraded, Guard, Inbound, Policy, Slo, Switch,
     dependency::dependency,
     routes::{Declared, inbound_routes},
     values::{MAX_COUNT, integer, name, positive_duration, prose, rate_limit, waivers},
 };
 use crate::{
     document::Field,
-    limits::{DEPENDENCIES, SLOS, SWITCHES},
+    limits::{DEPENDENCIES, GUARD_MEMBERS, GUARDS, SLOS, SWITCHES},
     name::suggestion,
     quantity::Ratio,
 };
@@ -21,12 +21,14 @@ const DAY: Duration = Duration::from_secs(86_400);
 pub fn policy(root: &Field<'_>) -> Option<Policy> {
     let block = root.block(&[
         "service",
+        "team",
         "owner",
         "runbook",
         "inbound",
         "dependencies",
         "switches",
         "slos",
+        "guards",
         "waive",
     ])?;
     let service = block.required("service", "NAME", name);
@@ -61,6 +63,12 @@ pub fn policy(root: &Field<'_>) -> Option<Policy> {
         }
     }
     Some(Policy {
+        team: block.optional("team", name).map(|team| team.to_lowercase()),
+        guards: block
+            .optional("guards", |field| {
+                field.numbered(GUARDS, |field| guard(&field, declared))
+            })
+            .unwrap_or_default(),
         owner: block.optional("owner", prose),
         runbook: block.optional("runbook", prose),
         inbound: block
@@ -152,5 +160,40 @@ fn slo(field: &Field<'_>) -> Option<Slo> {
             .optional("degraded", |field| field.keyword(str::parse))
             .unwrap_or(Degraded::Good),
         target: block.required("target", "99.9%", target)?,
+    })
+}
+
+fn guard(field: &Field<'_>, declared: Declared<'_>) -> Option<Guard> {
+    let block = field.block_or_empty(&["at_most", "of", "because"])?;
+    let known = [declared.switches, declared.dependencies].concat();
+    let member = |field: Field<'_>| match name(&field)? {
+        name if known.contains(&name.as_str()) => Some(name),
+        name => field.refuse(format!(
+            "\"{name}\" is not among this policy's switches and dependencies: {}",
+            suggestion(&name, &known)
+        )),
+    };
+    let members = |field: &Field<'_>| {
+        let names = field.list(|field| Some(member(field)))?;
+        let mut names = names.into_iter().collect::<Option<Vec<_>>>()?;
+        names.sort();
+        names.dedup();
+        if names.len() > GUARD_MEMBERS {
+            return field.refuse(format!("has over {GUARD_MEMBERS} names: remove some"));
+        }
+        Some(names)
+    };
+    let at_most = block.required("at_most", "1", integer(0..=GUARD_MEMBERS as u32));
+    let of = block.required("of", "[NAME, NAME]", members);
+    let because = block.required("because", "WHY", prose);
+    let (at_most, of) = (at_most?, of?);
+    if of.len() <= at_most as usize {
+        return field
+            .refuse("could never refuse anything: at_most must be less than the number of names");
+    }
+    Some(Guard {
+        at_most,
+        of,
+        because: because?,
     })
 }

@@ -222,6 +222,7 @@ impl Policy {
             prefix: String::new(),
         };
         root.put("service", &self.service);
+        root.put_optional("team", self.team.as_ref());
         root.put_optional("owner", self.owner.as_ref());
         root.put_optional("runbook", self.runbook.as_ref());
         root.block("inbound").inbound(&self.inbound);
@@ -257,6 +258,12 @@ impl Policy {
             block.put_duration("period", slo.period);
             block.put_duration("under", slo.under);
             block.put("degraded", &slo.degraded);
+        }
+        for (guard, number) in self.guards.iter().zip(1..) {
+            let mut block = root.block(&format!("guards.{number}"));
+            block.put("at_most", &guard.at_most);
+            block.put_list("of", &guard.of);
+            block.put("because", &guard.because);
         }
         root.waivers(&self.waive);
         settings

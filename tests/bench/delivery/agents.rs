@@ -1,4 +1,4 @@
-//! Fusebox's agents, all of one service. Like real ones, each has a stream and a second connection,
+//! Fusebox's agents. Like real ones, each has a stream and a second connection,
 //! on which it acknowledges when it is told to and reports every 5 s. They enforce nothing and keep
 //! no disk copy.
 
@@ -24,8 +24,8 @@ use tokio::{
 use super::crowd::{Crowd, Figures, Line, ROUNDS, Tally, each_event, median};
 use crate::fleet::{Fleet, TOKEN};
 
-const SERVICE: &str = "/envs/production/services/shop";
-const POLICY: &str = "service: shop
+pub const SERVICE: &str = "/envs/production/services/shop";
+pub const POLICY: &str = "service: shop
 dependencies:
   db: { timeout: 1s, idempotent: true, retry: {}, breaker: {} }
   model: { timeout: 1s, idempotent: true, retry: {}, breaker: {} }
@@ -39,10 +39,80 @@ pub struct Flip {
     pub reached: Duration,
 }
 
+/// What the agents of one server share.
+pub struct Launcher {
+    server: SocketAddr,
+    token: String,
+    beats: watch::Sender<Duration>,
+}
+
+impl Launcher {
+    pub async fn new(fleet: &Fleet) -> anyhow::Result<Self> {
+        let new = json!({ "role": "agent", "environment": "production" });
+        let created = fleet.request(reqwest::Method::POST, "/tokens").json(&new);
+        let created: serde_json::Value = created.send().await?.json().await?;
+        Ok(Self {
+            server: fleet.url.trim_start_matches("http://").parse()?,
+            token: created["secret"].as_str().context("no token")?.into(),
+            beats: watch::Sender::new(HEARTBEAT_INTERVAL),
+        })
+    }
+
+    /// `labels` is a JSON object, or `None` for an agent without labels.
+    pub fn agent(
+        &self,
+        service: &str,
+        number: usize,
+        labels: Option<serde_json::Value>,
+        tally: Arc<Tally>,
+    ) -> impl Future<Output = anyhow::Result<()>> + use<> {
+        let known = Known {
+            revision: Revision {
+                number: 0,
+                id: String::new(),
+            },
+            ack_delay: Duration::ZERO,
+            brief_acks: false,
+        };
+        let agent = Agent {
+            server: self.server,
+            token: self.token.clone(),
+            path: format!(
+                "/api/v1/envs/production/services/{service}/instances/shop-6f7d9c5b8-{number:05}"
+            ),
+            labels: labels.map_or(String::new(), |labels| format!(r#","labels":{labels}"#)),
+            started: Instant::now(),
+            tally,
+            known: Mutex::new(known),
+            has_news: Notify::new(),
+        };
+        agent.run(self.beats.subscribe())
+    }
+
+    /// Engages the brownout of `shop` on a new connection, as the command line does.
+    pub async fn flip(&self, terms: serde_json::Value) -> anyhow::Result<()> {
+        let path = format!("/api/v1{SERVICE}/switches/extras/engage");
+        let mut line = Line::to(self.server).await?;
+        let answer = line
+            .send(&path, TOKEN, terms.to_string())
+            .await?
+            .collect()
+            .await?
+            .to_bytes();
+        anyhow::ensure!(
+            answer.starts_with(b"{\"position\""),
+            "the flip was refused: {answer:?}"
+        );
+        Ok(())
+    }
+}
+
 struct Agent {
     server: SocketAddr,
     token: String,
     path: String,
+    /// The end of a status's JSON, with a comma before it.
+    labels: String,
     started: Instant,
     tally: Arc<Tally>,
     known: Mutex<Known>,
@@ -65,8 +135,9 @@ impl Agent {
     fn status(&self, is_brief: bool) -> String {
         let (uptime, Revision { number, id }) = (self.started.elapsed(), self.known().revision);
         let (sequence, ms) = (uptime.as_micros(), uptime.as_millis());
+        let labels = &self.labels;
         let head = format!(
-            r#""boot":"0123456789abcdef","sequence":{sequence},"uptime_ms":{ms},"agent_version":"0.1.0","origin":"server","policy_version":1,"ack":{{"revision":{{"number":{number},"id":"{id}"}}}}"#
+            r#""boot":"0123456789abcdef","sequence":{sequence},"uptime_ms":{ms},"agent_version":"0.1.0","origin":"server","policy_version":1,"ack":{{"revision":{{"number":{number},"id":"{id}"}}}}{labels}"#
         );
         if is_brief {
             return format!(r#"{{{head},"brief":true}}"#);
@@ -174,61 +245,13 @@ pub async fn measure(folder: &Path, size: usize) -> anyhow::Result<(Figures, Dur
             &json!({ "files": [{ "name": "shop.yaml", "text": POLICY }], "reason": "A benchmark" }),
         )
         .await?;
-    let created = fleet
-        .request(reqwest::Method::POST, "/tokens")
-        .json(&json!({ "role": "agent", "environment": "production" }));
-    let created: serde_json::Value = created.send().await?.json().await?;
-    let (token, server) = (
-        created["secret"].as_str().context("no token")?,
-        fleet.url.trim_start_matches("http://").parse()?,
-    );
-    let beats = watch::Sender::new(HEARTBEAT_INTERVAL);
-    let agent = |number, tally| {
-        let revision = Revision {
-            number: 0,
-            id: String::new(),
-        };
-        let known = Mutex::new(Known {
-            revision,
-            ack_delay: Duration::ZERO,
-            brief_acks: false,
-        });
-        let has_news = Notify::new();
-        let path = format!("/api/v1{SERVICE}/instances/shop-6f7d9c5b8-{number:05}");
-        Agent {
-            server,
-            token: token.into(),
-            path,
-            started: Instant::now(),
-            tally,
-            known,
-            has_news,
-        }
-        .run(beats.subscribe())
-    };
+    let launcher = Launcher::new(&fleet).await?;
+    let agent = |number, tally| launcher.agent("shop", number, None, tally);
     let crowd = Crowd::gather(fleet.id(), size, agent).await?;
-
-    // On a new connection each time, as from the command line.
     let flip = async |number: u64| {
-        let (mut line, terms) = (
-            Line::to(server).await?,
-            json!({ "percent": number, "for": "1h", "reason": "A benchmark" }),
-        );
-        let answer = line
-            .send(
-                &format!("/api/v1{SERVICE}/switches/extras/engage"),
-                TOKEN,
-                terms.to_string(),
-            )
-            .await?
-            .collect()
-            .await?
-            .to_bytes();
-        anyhow::ensure!(
-            answer.starts_with(b"{\"position\""),
-            "the flip was refused: {answer:?}"
-        );
-        Ok(())
+        launcher
+            .flip(json!({ "percent": number, "for": "1h", "reason": "A benchmark" }))
+            .await
     };
     let mut receipts = Vec::new();
     let until_complete = async |number, began: Instant| {
@@ -245,7 +268,7 @@ pub async fn measure(folder: &Path, size: usize) -> anyhow::Result<(Figures, Dur
     let figures = crowd.measure(&flip, until_complete).await?;
 
     let (storm, mut flips) = (Instant::now(), Vec::new());
-    beats.send_replace(HEARTBEAT_INTERVAL / 10);
+    launcher.beats.send_replace(HEARTBEAT_INTERVAL / 10);
     for (number, pause) in (2 + ROUNDS..).zip([300, 1000, 3000]) {
         sleep(Duration::from_millis(pause)).await;
         let began = Instant::now();

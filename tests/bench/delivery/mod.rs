@@ -4,6 +4,7 @@ mod agents;
 pub mod bare;
 mod crowd;
 mod etcd;
+pub mod teams;
 
 use std::time::Duration;
 
@@ -11,12 +12,17 @@ use crate::stage::Stage;
 
 const FLEETS: [usize; 2] = [1000, 9000];
 
-pub fn run(stage: &Stage) -> anyhow::Result<()> {
+fn allow_enough_files() -> anyhow::Result<()> {
     let files = rlimit::increase_nofile_limit(1 << 20)?;
     anyhow::ensure!(
         files >= 19_000,
         "9,000 agents need 19,000 open files, and the limit is {files}"
     );
+    Ok(())
+}
+
+pub fn run(stage: &Stage) -> anyhow::Result<()> {
+    allow_enough_files()?;
     let ms = |time: Duration| format!("{:.0} ms", time.as_secs_f64() * 1000.0);
     let (mut rows, mut storms) = (Vec::new(), Vec::new());
     for size in FLEETS {

@@ -4,6 +4,7 @@
 //! retries or an inbound priority. The submodules define the commands for each kind of control.
 //! They all take the flags in this module, and carry out their requests through [`ServiceControl`].
 
+mod callers;
 pub mod dependency;
 pub mod priority;
 pub mod release;
@@ -13,13 +14,16 @@ use clap::Args;
 use fusebox_api::{self as api, AtExpiry, ChangeOverride, OverrideResult, ReleaseAll, Service};
 use fusebox_shared::{
     Name,
+    audience::Keys,
     control::{Control, ControlKind, OverrideKind},
+    labels::Labels,
     switch::Percent,
     text::Reason,
     time::{Lifetime, humanize},
 };
 use reqwest::Method;
 
+use super::audience::{WaiverFlags, WhereFlag};
 use crate::{
     client::Client,
     failure::{Failure, Outcome},
@@ -39,6 +43,10 @@ pub struct EngageFlags {
     /// [default: hold for a kill switch, release for anything else]
     #[arg(long, value_name = "release|hold")]
     at_expiry: Option<AtExpiry>,
+    #[command(flatten)]
+    selector: WhereFlag,
+    #[command(flatten)]
+    waivers: WaiverFlags,
 }
 
 #[derive(Args)]
@@ -52,6 +60,8 @@ pub struct ChangeFlags {
     /// The owner or the id of the override to change. This is needed only if there are several
     #[arg(long, value_name = "NAME")]
     owner: Option<String>,
+    #[command(flatten)]
+    selector: WhereFlag,
     /// The reason for the change, which is recorded in the audit log
     #[arg(long, value_name = "TEXT")]
     reason: Option<Reason>,
@@ -59,9 +69,24 @@ pub struct ChangeFlags {
 
 #[derive(Args)]
 pub struct ReleaseFlags {
+    #[command(flatten)]
+    selector: WhereFlag,
     /// The reason for the change, which is recorded in the audit log
     #[arg(long, value_name = "TEXT")]
     reason: Option<Reason>,
+}
+
+impl EngageFlags {
+    /// Returns a request for an override of all traffic on the chosen instances.
+    fn request(&self) -> Outcome<api::Engage> {
+        Ok(api::Engage {
+            at_expiry: self.at_expiry,
+            selector: self.selector.selector()?,
+            force: self.waivers.force,
+            break_glass: self.waivers.break_glass,
+            ..api::Engage::new(self.lasts, self.reason.clone())
+        })
+    }
 }
 
 /// The control that a command acts on.
@@ -77,18 +102,7 @@ impl ServiceControl<'_> {
         self.client.service_path(self.service, rest)
     }
 
-    async fn engage(
-        &self,
-        kind: OverrideKind,
-        flags: &EngageFlags,
-        percent: Option<Percent>,
-    ) -> Outcome {
-        let body = api::Engage {
-            percent,
-            lasts: flags.lasts,
-            at_expiry: flags.at_expiry,
-            reason: flags.reason.clone(),
-        };
+    async fn engage(&self, kind: OverrideKind, body: api::Engage) -> Outcome {
         let result = self
             .client
             .post(&self.path(&kind.route(&self.control.name)), &body)
@@ -104,7 +118,11 @@ impl ServiceControl<'_> {
         }
         let service: Service = self.client.get(&self.path("")).await?;
         self.require_known_name(&service)?;
-        let chosen = self.choose_override(&service, flags.owner.as_deref())?;
+        let chosen = self.choose_override(
+            &service,
+            flags.owner.as_deref(),
+            &flags.selector.selector()?,
+        )?;
         let body = ChangeOverride {
             percent,
             lasts: flags.lasts,
@@ -117,11 +135,13 @@ impl ServiceControl<'_> {
             .await
     }
 
-    /// Releases every override on the control.
-    async fn release(&self, flags: &ReleaseFlags) -> Outcome {
+    /// Releases every override on the control, or those within `--where` and `keys`.
+    async fn release(&self, flags: &ReleaseFlags, keys: Keys) -> Outcome {
         let body = ReleaseAll {
             reason: flags.reason.clone(),
             seen: None,
+            selector: flags.selector.selector()?,
+            keys,
         };
         let result = self
             .client
@@ -163,11 +183,12 @@ impl ServiceControl<'_> {
         ))
     }
 
-    /// Finds the only override on the control, or the only one that `--owner` names.
+    /// Finds the only override on the control, or the only one that `--owner` and `--where` name.
     fn choose_override<'s>(
         &self,
         service: &'s Service,
         owner: Option<&str>,
+        selector: &Labels,
     ) -> Outcome<&'s api::ActiveOverride> {
         let control = &self.control;
         let mut owners = Vec::new();
@@ -177,8 +198,13 @@ impl ServiceControl<'_> {
             if !engaged.is_on(control) {
                 continue;
             }
-            owners.push(format!("{} ({})", engaged.source.name, engaged.id));
-            if owner.is_none_or(|owner| owner == engaged.source.name || owner == engaged.id) {
+            owners.push(format!(
+                "{}{} ({})",
+                engaged.source.name, engaged.audience, engaged.id
+            ));
+            if owner.is_none_or(|owner| owner == engaged.source.name || owner == engaged.id)
+                && selector.matches(&engaged.audience.selector)
+            {
                 matching.push(active);
             }
         }
@@ -222,8 +248,10 @@ impl ServiceControl<'_> {
             ..
         } = self;
         output::line(&format!(
-            "{service} / {control} in {} is set to {}.",
-            client.environment, result.position
+            "{service} / {control} in {} is set to {}{}.",
+            client.environment,
+            result.position,
+            result.audience.with_keys_named()
         ))?;
         if let Some(engaged) = &result.engaged
             && let Some(receipt) = &result.receipt
@@ -247,7 +275,7 @@ impl ServiceControl<'_> {
             let owner = &released.source.name;
             output::line(&format!(
                 "  Released {} by {owner}: {}",
-                released.position(),
+                released.state(),
                 released.reason
             ))?;
         }

@@ -3,6 +3,7 @@
 use clap::{Args, Subcommand};
 use fusebox_shared::{
     Name,
+    audience::Keys,
     control::{ControlKind, OverrideKind},
     priority::Priority,
 };
@@ -50,11 +51,15 @@ impl Command {
         match self {
             Self::Shed(args) => {
                 args.control(client)
-                    .engage(OverrideKind::Shed, &args.flags, None)
+                    .engage(OverrideKind::Shed, args.flags.request()?)
                     .await
             }
             Self::Change(args) => args.control(client).change(&args.flags, None).await,
-            Self::Release(args) => args.control(client).release(&args.flags).await,
+            Self::Release(args) => {
+                args.control(client)
+                    .release(&args.flags, Keys::default())
+                    .await
+            }
         }
     }
 }

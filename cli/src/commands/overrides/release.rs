@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::{ReleaseFlags, ServiceControl, switch::SwitchArgs};
 use crate::{
     client::Client,
+    commands::audience::KeyFlag,
     failure::{Failure, Outcome},
     output,
     wait::Wait,
@@ -28,15 +29,17 @@ pub struct Release {
     switch: SwitchArgs,
     #[command(flatten)]
     flags: ReleaseFlags,
+    #[command(flatten)]
+    keys: KeyFlag,
     /// Lower a brownout to 75%, 50%, 25% and 0% in turn, and watch each step for this long. If the
     /// trouble returns, the brownout goes back up
-    #[arg(long, value_name = "DURATION")]
+    #[arg(long, value_name = "DURATION", conflicts_with_all = ["selector", "keys"])]
     step_every: Option<Period>,
     /// Stop a stepped release, and leave the brownout at its current percentage
-    #[arg(long, conflicts_with_all = ["step_every", "wait"])]
+    #[arg(long, conflicts_with_all = ["step_every", "wait", "selector", "keys"])]
     stop_steps: bool,
     /// Treat SWITCH as the id of one override, of any kind, and end only that override
-    #[arg(long, conflicts_with_all = ["step_every", "stop_steps"])]
+    #[arg(long, conflicts_with_all = ["step_every", "stop_steps", "selector", "keys"])]
     id: bool,
     #[command(flatten)]
     wait: Wait,
@@ -70,7 +73,7 @@ impl Release {
                 .await?;
             follow_steps(&target).await
         } else {
-            target.release(&self.flags).await
+            target.release(&self.flags, self.keys.keys()?).await
         }
     }
 }
@@ -159,7 +162,9 @@ async fn follow_steps(target: &ServiceControl<'_>) -> Outcome {
 fn print_step(target: &ServiceControl<'_>, switch: &Switch) -> Outcome {
     let mut text = format!(
         "{} / {} is {}.",
-        target.service, target.control, switch.position
+        target.service,
+        target.control,
+        switch.state()
     );
     if let Some(steps) = &switch.stepping {
         text += &format!(" {}", steps.sentence(now()));

@@ -2,6 +2,7 @@
 //! override.
 
 use clap::Args;
+use fusebox_api as api;
 use fusebox_shared::{
     Name,
     control::{ControlKind, OverrideKind},
@@ -9,7 +10,7 @@ use fusebox_shared::{
 };
 
 use super::{ChangeFlags, EngageFlags, ServiceControl};
-use crate::{client::Client, failure::Outcome, wait::Wait};
+use crate::{client::Client, commands::audience::KeyFlag, failure::Outcome, wait::Wait};
 
 #[derive(Args)]
 pub struct SwitchArgs {
@@ -36,6 +37,8 @@ pub struct Engage {
     switch: SwitchArgs,
     #[command(flatten)]
     flags: EngageFlags,
+    #[command(flatten)]
+    keys: KeyFlag,
     /// The percentage of traffic that a brownout degrades [default: 100]
     #[arg(long)]
     percent: Option<Percent>,
@@ -45,10 +48,15 @@ pub struct Engage {
 
 impl Engage {
     pub(crate) async fn run(self, client: &Client) -> Outcome {
+        let body = api::Engage {
+            percent: self.percent,
+            keys: self.keys.keys()?,
+            ..self.flags.request()?
+        };
         // Brownouts and kill switches share one route, and the policy decides which this switch is.
         self.switch
             .control(client, &self.wait)
-            .engage(OverrideKind::Brownout, &self.flags, self.percent)
+            .engage(OverrideKind::Brownout, body)
             .await
     }
 }

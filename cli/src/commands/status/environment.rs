@@ -84,6 +84,7 @@ fn print_services(services: &[ServiceSummary]) -> Outcome {
             service.breakers_in_short(),
             service.agents.sentence(),
             describe_policy(service),
+            service.team.as_deref().unwrap_or("–").into(),
         ]
     });
     output::table(
@@ -97,6 +98,7 @@ fn print_services(services: &[ServiceSummary]) -> Outcome {
             "BREAKERS",
             "AGENTS",
             "POLICY",
+            "TEAM",
         ],
         rows,
     )

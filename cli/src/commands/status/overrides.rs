@@ -121,7 +121,11 @@ impl Overrides {
                             engaged.service,
                             engaged.control()
                         ),
-                        engaged.position().to_string(),
+                        format!(
+                            "{}{}",
+                            engaged.position(),
+                            engaged.audience.with_keys_named()
+                        ),
                         format!("{applied} of {agents}"),
                         engaged.time_left(now()),
                         engaged.source.name.clone(),

@@ -1,7 +1,7 @@
 //! Prints the status of one service. What needs action comes first: a conflict, and the incidents
 //! in which it takes part. Its overrides, switches, calls, SLOs and instances follow.
 
-use fusebox_api::{Calls, Instance, Service, Switch};
+use fusebox_api::{Calls, Instance, LabelGroup, Service, Switch};
 use fusebox_host::clock::now;
 use fusebox_shared::Name;
 use serde_json::json;
@@ -27,8 +27,13 @@ pub async fn show(client: &Client, name: &Name) -> Outcome {
     }
 
     let summary = &service.summary;
+    let team = summary
+        .team
+        .as_ref()
+        .map(|team| format!("team {team}, "))
+        .unwrap_or_default();
     output::line(&format!(
-        "{name} in {}: policy {}, revision {}, {}",
+        "{name} in {}: {team}policy {}, revision {}, {}",
         client.environment,
         describe_policy(summary),
         summary.revision.number,
@@ -54,10 +59,46 @@ pub async fn show(client: &Client, name: &Name) -> Outcome {
         service.conflict.is_some(),
     )?;
     elsewhere.print_elsewhere()?;
+    print_labels(&service.groups)?;
     print_switches(&service.switches)?;
     print_calls(&service)?;
     print_notes(&service)?;
     print_instances(&instances)
+}
+
+/// Prints the health of each label that the service's figures are split by.
+fn print_labels(groups: &[LabelGroup]) -> Outcome {
+    if groups.is_empty() {
+        return Ok(());
+    }
+    let rows = groups.iter().map(
+        |LabelGroup {
+             label,
+             instances,
+             health,
+         }| {
+            [
+                label.to_string(),
+                instances.to_string(),
+                health.condition.title().into(),
+                health.burn_pair(),
+                health.per_second(),
+                health.why.clone(),
+            ]
+        },
+    );
+    output::table(
+        [
+            "WHERE",
+            "INSTANCES",
+            "TRAFFIC",
+            "BURN 5M/1H",
+            "REQ/S",
+            "WHY",
+        ],
+        rows,
+    )?;
+    output::blank_line()
 }
 
 fn print_switches(switches: &[Switch]) -> Outcome {
@@ -74,12 +115,7 @@ fn print_switches(switches: &[Switch]) -> Outcome {
         if let Some(steps) = &switch.stepping {
             checks += &format!(". {}", steps.sentence(now()));
         }
-        [
-            switch.name.to_string(),
-            kind.into(),
-            switch.position.to_string(),
-            checks,
-        ]
+        [switch.name.to_string(), kind.into(), switch.state(), checks]
     });
     output::table(["SWITCH", "KIND", "STATE", "CHECKS"], rows)?;
     output::blank_line()
@@ -184,8 +220,12 @@ fn print_instances(instances: &[Instance]) -> Outcome {
                 .revision
                 .map_or("-".into(), |number| number.to_string()),
             instance.heard(now()),
+            instance.labels.to_string(),
             instance.notes().join(" "),
         ]
     });
-    output::table(["INSTANCE", "STATE", "REVISION", "HEARD", "NOTES"], rows)
+    output::table(
+        ["INSTANCE", "STATE", "REVISION", "HEARD", "LABELS", "NOTES"],
+        rows,
+    )
 }

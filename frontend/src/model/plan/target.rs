@@ -4,6 +4,7 @@
 use fusebox_api::{Override, Stepping, links};
 use fusebox_shared::{
     Name,
+    audience::Audience,
     control::{Control, ControlState, OverrideKind},
     switch::Percent,
     text::{Reason, count, listed},
@@ -11,6 +12,7 @@ use fusebox_shared::{
 use serde_json::json;
 
 use super::{OverrideTerms, WriteRequest, ending, optional};
+use crate::model::audience::{Instances, limited};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ControlTarget {
@@ -19,6 +21,7 @@ pub struct ControlTarget {
     /// The name of the switch, the dependency or the priority.
     pub name: Name,
     pub kind: OverrideKind,
+    pub audience: Audience,
 }
 
 pub fn verb(kind: OverrideKind) -> &'static str {
@@ -33,12 +36,24 @@ pub fn verb(kind: OverrideKind) -> &'static str {
 }
 
 impl ControlTarget {
+    /// Returns the target for all traffic on every instance.
+    pub fn new(environment: Name, service: Name, name: Name, kind: OverrideKind) -> Self {
+        Self {
+            environment,
+            service,
+            name,
+            kind,
+            audience: Audience::default(),
+        }
+    }
+
     pub fn of(active: &Override) -> Self {
         let Override {
             environment,
             service,
             target,
             kind,
+            audience,
             ..
         } = active.clone();
         Self {
@@ -46,6 +61,7 @@ impl ControlTarget {
             service,
             name: target,
             kind,
+            audience,
         }
     }
 
@@ -68,16 +84,30 @@ impl ControlTarget {
             service,
             ..
         } = self;
+        let keys = Audience {
+            keys: self.audience.keys.clone(),
+            ..Audience::default()
+        };
         match self.kind {
+            _ if !keys.is_everyone() => format!(
+                "{} of {service} in {environment}",
+                keys.with_keys_named().trim_start()
+            ),
             OverrideKind::Brownout => {
                 format!("for {}% of {service} in {environment}", percent.get())
             }
+            _ if !self.audience.is_everyone() => format!("for {service} in {environment}"),
             _ => format!("for all of {service} in {environment}"),
         }
     }
 
     /// `clock` is the formatted time at which the override ends.
-    pub fn engage_sentence(&self, terms: OverrideTerms, agents: u32, clock: &str) -> String {
+    pub fn engage_sentence(
+        &self,
+        terms: OverrideTerms,
+        instances: &Instances,
+        clock: &str,
+    ) -> String {
         let summary = match self.kind {
             OverrideKind::Brownout | OverrideKind::Kill => self.act(),
             OverrideKind::ForceOpen => format!("Refuse every call to {}", self.name),
@@ -90,7 +120,10 @@ impl ControlTarget {
         };
         let reach = self.reach(terms.percent);
         let ending = ending(terms.at_expiry, clock, terms.lasts);
-        format!("{summary} {reach}, {}, {ending}", count(agents, "instance"))
+        format!(
+            "{summary} {reach}, {}, {ending}",
+            instances.affected(&self.audience.selector)
+        )
     }
 
     pub fn engage(&self, terms: OverrideTerms, reason: &Reason) -> WriteRequest {
@@ -104,7 +137,7 @@ impl ControlTarget {
         WriteRequest::new(
             "POST",
             self.service_path() + &self.kind.route(&self.name),
-            body,
+            limited(body, &self.audience),
         )
     }
 
@@ -118,6 +151,10 @@ impl ControlTarget {
         let control = self.control();
         let place = format!("{service} in {environment}, {}", count(agents, "instance"));
         match stays {
+            ControlState::NORMAL if !self.audience.is_everyone() => format!(
+                "Return {control} to NORMAL{} in {place}.",
+                self.audience.with_keys_named()
+            ),
             ControlState::NORMAL => format!("Return {control} to NORMAL for all of {place}."),
             _ => format!(
                 "Release one override on {control} of {place}. Another keeps it at {stays}."
@@ -128,7 +165,7 @@ impl ControlTarget {
     /// Describes the stepped release of a brownout that is now at `percent`.
     pub fn steps_sentence(&self, percent: Percent, agents: u32, every: &str) -> String {
         let name = &self.name;
-        let instances = count(agents, "instance");
+        let instances = format!("{}{}", count(agents, "instance"), self.audience);
         let place = format!("for {} in {}, {instances}", self.service, self.environment);
         let steps = Stepping::steps_below(percent.get()).filter(|step| *step > 0);
         let steps: Vec<_> = steps.map(|step| format!("{step}%")).collect();

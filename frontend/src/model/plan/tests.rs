@@ -2,6 +2,7 @@ use fusebox_api::{Source, SourceKind};
 use fusebox_shared::{Name, control::OverrideKind};
 
 use super::*;
+use crate::model::audience::tests::instances;
 
 const MINUTE: i64 = 60_000;
 const SERVICE: &str = "/envs/production/services/checkout";
@@ -15,6 +16,7 @@ fn engaged(percent: u64, until_minute: i64, version: u64) -> Override {
         kind: OverrideKind::Brownout,
         target: "recommendations".parse().unwrap(),
         percent: percent.try_into().unwrap(),
+        audience: Audience::default(),
         source: Source {
             kind: SourceKind::User,
             id: "u".into(),
@@ -40,6 +42,7 @@ fn flip(
         .map_or(ControlState::NORMAL, Override::position);
     OverrideResult {
         position,
+        audience: Audience::default(),
         engaged,
         replaced,
         released,
@@ -62,7 +65,7 @@ fn the_sentence_says_what_where_how_many_and_until_when() {
     };
 
     assert_eq!(
-        brownout.engage_sentence(terms, 12, "04:10"),
+        brownout.engage_sentence(terms, &instances(12, &[]), "04:10"),
         "Degrade recommendations for 100% of checkout in production, 12 instances, until 04:10 (1 h)."
     );
     assert_eq!(
@@ -71,7 +74,7 @@ fn the_sentence_says_what_where_how_many_and_until_when() {
                 at_expiry: AtExpiry::Hold,
                 ..terms
             },
-            1,
+            &instances(1, &[]),
             "04:10"
         ),
         "Kill recommendations for all of checkout in production, 1 instance, until someone releases it; \
@@ -178,4 +181,18 @@ fn a_refused_field_is_named_by_its_label_and_has_one_full_stop() {
         refused_field("rollout.min_calls", None, "it is too low"),
         "Check the rollout min calls: it is too low."
     );
+}
+
+#[test]
+fn undoing_the_release_of_an_override_for_one_region_engages_it_only_there() {
+    let audience: Audience =
+        serde_json::from_value(json!({ "where": { "region": "eu" }, "keys": ["acme"] })).unwrap();
+    let released = Override {
+        audience,
+        ..engaged(100, 30, 1)
+    };
+    let write = undo(&flip(None, None, vec![released]), Time(0)).unwrap();
+
+    assert_eq!(write.body["where"], json!({ "region": "eu" }));
+    assert_eq!(write.body["keys"], json!(["acme"]));
 }

@@ -17,7 +17,10 @@ use crate::{
         selector, table,
     },
     derived::Derived,
-    model::{plan::WriteRequest, tone::Tone},
+    model::{
+        plan::{WriteRequest, optional},
+        tone::Tone,
+    },
 };
 
 const HEADINGS: &[&str] = &["Destination", "State", "Host", "Deliveries", ">Actions"];
@@ -91,7 +94,7 @@ fn row(destination: Derived<Destination>) -> AnyView {
     };
     view! {
         <tr>
-            <th scope="row">{first.name.to_string()}</th>
+            <th scope="row">{first.name.to_string()}" "<span class="note">{first.team.map(|team| format!("team {team}"))}</span></th>
             <td class="corner"><Badge look /></td>
             <td class="whole">{first.host}" "<span class="dim">{first.form.as_str()}</span></td>
             <td class="whole">{move || destination.read().sentence(live.now())}<p class="alarm">{submit.error}</p></td>
@@ -109,12 +112,13 @@ fn row(destination: Derived<Destination>) -> AnyView {
 fn add() -> AnyView {
     let context = EnvironmentContext::from_context();
     let created = RwSignal::new(None::<CreatedDestination>);
-    let [name, url, form] = ["", "", "slack"].map(|initial| RwSignal::new(initial.to_owned()));
+    let [name, url, form, team] =
+        ["", "", "slack", ""].map(|initial| RwSignal::new(initial.to_owned()));
     let write = move || {
         Ok(WriteRequest::new(
             "POST",
             path(context),
-            json!({ "name": name.get().trim(), "url": url.get(), "form": form.get() }),
+            json!({ "name": name.get().trim(), "url": url.get(), "form": form.get(), "team": optional(&team.get()) }),
         ))
     };
     let forms = || {
@@ -129,6 +133,7 @@ fn add() -> AnyView {
                 <Field label="Name" name="name" value=name first=true />
                 <Field label="URL" name="url" value=url kind="url" hint="The URL may hold a secret, so only its host is shown afterwards." />
                 <Select label="Format" options=forms() value=form choose=move |chosen: String| form.set(chosen) />
+                {super::team_select(team, "Every team's notices")}
             </Form>
         }
         .into_any(),

@@ -1,6 +1,7 @@
 //! This page manages the rules by which Alertmanager's alerts engage brownouts.
 
 use fusebox_api::{AlertRule, Role, label, links};
+use fusebox_shared::labels::Labels;
 use leptos::prelude::*;
 use serde_json::{Map, json};
 
@@ -94,8 +95,8 @@ fn row(rule: Derived<AlertRule>) -> AnyView {
 
 fn add() -> AnyView {
     let context = EnvironmentContext::from_context();
-    let [name, labels, service, switch, share, lasts] =
-        ["", "", "", "", "100%", "1h"].map(|initial| RwSignal::new(initial.to_owned()));
+    let [name, labels, service, switch, share, lasts, place] =
+        ["", "", "", "", "100%", "1h", ""].map(|initial| RwSignal::new(initial.to_owned()));
     let write = move || {
         let mut wanted = Map::new();
         for typed in labels
@@ -117,7 +118,11 @@ fn add() -> AnyView {
             })?;
         let [name, service, switch] =
             [name, service, switch].map(|field| field.get().trim().to_owned());
-        let body = json!({ "name": name, "labels": wanted, "service": service, "switch": switch, "percent": percent, "for": lasts.get() });
+        let selector: Labels = place
+            .get()
+            .parse()
+            .map_err(|why: String| refused_field("where", Some("Where".into()), &why))?;
+        let body = json!({ "name": name, "labels": wanted, "service": service, "switch": switch, "percent": percent, "for": lasts.get(), "where": selector });
         Ok(WriteRequest::new("POST", path(context), body))
     };
     view! {
@@ -126,6 +131,7 @@ fn add() -> AnyView {
             <Field label="Labels" name="labels" value=labels hint="An alert must have them all, such as alertname=HighBurn, service=checkout." />
             <Field label="Service" name="service" value=service />
             <Field label="Brownout" name="switch" value=switch />
+            <Field label="Where (optional)" name="where" value=place hint="The labels of the instances to degrade, such as region=eu." />
             <Presets label="Share of traffic" name="percent" value=share presets=&["10%", "25%", "50%", "100%"] />
             <Presets label="Duration" name="for" value=lasts presets=&["15m", "1h", "4h", "24h"] />
         </FormDialog>

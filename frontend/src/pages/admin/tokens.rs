@@ -73,11 +73,11 @@ fn row(token: Derived<Token>) -> AnyView {
 
 fn create() -> AnyView {
     let context = EnvironmentContext::from_context();
-    let [name, service, lost, reason] = [(); 4].map(|()| RwSignal::new(String::new()));
+    let [name, team, service, lost, reason] = [(); 5].map(|()| RwSignal::new(String::new()));
     let role = RwSignal::new(Role::Agent);
     let environment = RwSignal::new(context.environment.get().to_string());
     let created = RwSignal::new(None::<CreatedToken>);
-    let for_agent = move || role.get() == Role::Agent;
+
     // An empty name stands for every environment.
     let environments = move || {
         let mut choices = options(context.environment_names());
@@ -87,11 +87,10 @@ fn create() -> AnyView {
         choices
     };
     let write = move || {
-        let scope =
-            |text: RwSignal<String>, applies: bool| optional(&text.get()).filter(|_| applies);
         let body = json!({
             "name": optional(&name.get()), "role": role.get(), "environment": optional(&environment.get()),
-            "service": scope(service, for_agent()), "secret": optional(&lost.get()), "reason": optional(&reason.get()),
+            "service": optional(&service.get()),
+            "teams": Vec::from_iter(optional(&team.get())), "secret": optional(&lost.get()), "reason": optional(&reason.get()),
         });
         Ok(WriteRequest::new("POST", "/tokens", body))
     };
@@ -107,7 +106,8 @@ fn create() -> AnyView {
                     value=environment
                     choose=move |chosen| environment.set(chosen)
                 />
-                {move || for_agent().then(|| view! { <Field label="Service (optional)" name="service" value=service hint="Leave this blank to allow any service in the environment." /> })}
+                {super::team_select(team, "Not limited to a team")}
+                <Field label="Service (optional)" name="service" value=service hint="With neither a team nor a service, the token has its role for every service." />
                 <Field label="Lost token (optional)" name="secret" value=lost kind="password" hint="Paste a token that a restored or empty database does not know, to register it again." />
                 <Field label="Reason (optional)" name="reason" value=reason />
             </Form>

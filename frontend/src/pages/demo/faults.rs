@@ -60,7 +60,7 @@ fn row(service: Derived<ShopService>) -> AnyView {
         let refusal = Signal::derive(move || {
             (service.read().fault == fault).then(|| "It already is.".to_owned())
         });
-        view! { <ActionButton label about=name.to_string() needs=Role::Operator press refusal /> }
+        view! { <ActionButton label about=name.to_string() needs=Role::Operator service=name.clone() press refusal /> }
     };
     view! {
         <tr>

@@ -11,7 +11,7 @@ use crate::{
         submit::Submit,
         watch::{Refresh, watch},
     },
-    components::{ActionButton, error_of, loaded, selector},
+    components::{ActionButton, Ownership, error_of, loaded, selector},
     derived::Derived,
     model::{
         lesson::{Progress, Signs, is_about, progress, title},
@@ -67,6 +67,7 @@ fn button(label: &str, class: &'static str, submit: Submit, write: WriteRequest)
         Role::Operator
     };
     let press = move || submit.send(Ok(write.clone()), |_: Value| {});
+    provide_context(Ownership::Team(None));
     view! { <ActionButton label class needs press /> }.into_any()
 }
 

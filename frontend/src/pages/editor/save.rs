@@ -97,7 +97,7 @@ pub fn dialog(editor: EditorState) -> AnyView {
             view! {
                 <p class="dim">{HOW_STAGES_WORK}</p>
                 <div class="inputs">
-                    <Field label="Stages" name="rollout.stages" value=stages hint="Numbers or percentages of instances." />
+                    <Field label="Stages" name="rollout.stages" value=stages hint="Numbers or percentages of instances, or labels such as region=ap." />
                     <Field label="Bake time" name="rollout.bake" value=bake hint="How long each stage is watched." />
                     <Field label="Minimum calls" name="rollout.min_calls" value=min_calls hint="The canaries must handle this many in each stage." />
                     <Field label="Stage deadline" name="rollout.deadline" value=deadline hint="A slower stage pauses the rollout. If blank, 30m or 3 bake times." />

@@ -65,7 +65,10 @@ impl Review {
             overrides: Derived::new(move |_| seen.read().overrides.clone()),
             news,
             choices,
-            note: UnsentText::new(&format!("note/{}", handoff.read().environment)),
+            note: UnsentText::new(&format!(
+                "note/{}",
+                super::storage_key(&handoff.read().environment, handoff.read().team.as_ref())
+            )),
         }
     }
 
@@ -189,7 +192,13 @@ impl Review {
         let environment = handoff.environment.clone();
         let choices = self.choices.current.read();
         let shift = self.choices.shift.get();
-        let words = format!("Take the shift in {environment}, and save this report as it is.");
+        let team = handoff
+            .team
+            .as_ref()
+            .map(|team| format!(" of team {team}"))
+            .unwrap_or_default();
+        let words =
+            format!("Take the shift{team} in {environment}, and save this report as it is.");
         let consequences = choices.consequences(&handoff.overrides, &shift);
         let consequences = (!consequences.is_empty()).then(|| {
             view! { <ul class="panel changes">{consequences.into_iter().map(|words| view! { <li>{words}</li> }).collect_view()}</ul> }

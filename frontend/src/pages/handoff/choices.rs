@@ -1,7 +1,6 @@
 //! The choices for a handoff are kept in the browser for their user, so that a link, a reload, a
 //! second tab or a refused acceptance does not lose them.
 
-use fusebox_shared::Name;
 use leptos::prelude::*;
 
 use crate::{
@@ -19,8 +18,8 @@ pub struct KeptChoices {
 }
 
 impl KeptChoices {
-    pub fn new(environment: &Name, address: Address) -> Self {
-        let unsent = UnsentText::new(&format!("handoff/{environment}"));
+    pub fn new(key: &str, address: Address) -> Self {
+        let unsent = UnsentText::new(&format!("handoff/{key}"));
         let current = Derived::new(move |_| Choices::parse(&unsent.text.read()));
         let shift = Derived::new(move |_| {
             let linked = Some(address.get("shift")).filter(|shift| !shift.is_empty());

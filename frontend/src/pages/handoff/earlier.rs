@@ -1,7 +1,7 @@
 //! This panel leads to every handoff that has been accepted, newest first.
 
 use fusebox_api::{Acceptance, links};
-use fusebox_shared::text::count;
+use fusebox_shared::{Name, text::count};
 use leptos::prelude::*;
 
 use crate::{
@@ -13,15 +13,19 @@ use crate::{
     },
     components::{empty, loaded},
     derived::Derived,
+    model::url::Query,
 };
 
 /// Older handoffs are listed on request.
 const LISTED_AT_FIRST: usize = 10;
 
-pub fn earlier() -> AnyView {
+pub fn earlier(team: Option<Name>) -> AnyView {
     let environment = EnvironmentContext::from_context().environment;
     let all = watch_all(Refresh::AfterChange, move || {
-        format!("{}/handoffs", links::environment(&environment.get()))
+        let path = format!("{}/handoffs", links::environment(&environment.get()));
+        Query::default()
+            .with("team", team.as_deref().unwrap_or_default())
+            .at(&path)
     });
     loaded(all, list)
 }

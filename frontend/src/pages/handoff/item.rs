@@ -1,11 +1,11 @@
 //! This module shows one line of a handoff.
 
-use fusebox_api::{Event, Item, MiniChart};
+use fusebox_api::{Event, Item, MiniChart, Role, links};
 use leptos::prelude::*;
 
 use crate::{
     browser::{environment::EnvironmentContext, live::LiveUpdates, local_time},
-    components::{Badge, selector, spark},
+    components::{ActionButton, Badge, Dialogs, confirm, selector, spark},
     derived::Derived,
 };
 
@@ -41,4 +41,29 @@ pub fn item(item: Derived<Item>, side: AnyView) -> AnyView {
         </article>
     }
     .into_any()
+}
+
+/// Shows the button that takes broken glass out of the handoff, if that is what the item is about.
+pub fn acknowledge_button(item: Derived<Item>) -> AnyView {
+    let dialogs = Dialogs::from_context();
+    let environment = EnvironmentContext::from_context().environment;
+    let glass = selector(item, |item| {
+        item.glass_id().map(String::from).zip(item.service.clone())
+    });
+    let button = move || {
+        let (id, service) = glass.get()?;
+        let path = format!(
+            "{}/broken-glass/{id}/acknowledge",
+            links::environment(&environment.get())
+        );
+        let words = "Confirm that your team knows of this. The override itself stays as it is.";
+        let press = move || {
+            let path = path.clone();
+            dialogs.open(move || confirm("Acknowledge", words.into(), "POST", path.clone()));
+        };
+        Some(
+            view! { <ActionButton label="Acknowledge" about=format!("the broken glass on {service}") class="screen" needs=Role::Operator service press /> },
+        )
+    };
+    button.into_any()
 }

@@ -8,6 +8,7 @@ mod item;
 mod notes;
 
 use fusebox_api::{HandedOverride, Handoff, links};
+use fusebox_shared::Name;
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
@@ -18,14 +19,51 @@ use crate::{
         api::PREFIX,
         environment::EnvironmentContext,
         local_time,
+        session::SessionContext,
         watch::{Refresh, Watched, watch},
     },
-    components::{Heading, Select, empty, loaded, options, rows, section, selector},
+    components::{Heading, Ownership, Select, empty, loaded, options, rows, section, selector},
     derived::Derived,
-    model::{clock, url::Query},
+    model::{clock, order::names, url::Query},
 };
 
 const SHIFTS: [&str; 4] = ["8h", "12h", "24h", "7d"];
+/// This value in the address chooses the handoff of the whole environment.
+const ALL_TEAMS: &str = "*";
+
+/// Names a handoff in the browser's storage, so that each team's choices and notes are kept apart.
+fn storage_key(environment: &Name, team: Option<&Name>) -> String {
+    team.map_or(environment.to_string(), |team| {
+        format!("{environment}/{team}")
+    })
+}
+
+/// Lets the user choose whose handoff to read, if the environment has teams.
+fn team_select(team: Option<&Name>, address: Address) -> AnyView {
+    let services = EnvironmentContext::from_context().services.value;
+    let choices = Derived::new(move |_| {
+        let services = services.read();
+        let teams = names(
+            services
+                .iter()
+                .flatten()
+                .filter_map(|service| service.team.as_deref()),
+        );
+        Vec::from_iter(
+            [(ALL_TEAMS.to_owned(), "all teams".to_owned())]
+                .into_iter()
+                .chain(options(teams)),
+        )
+    });
+    let value = team.map_or(ALL_TEAMS.into(), Name::to_string);
+    let has_teams = selector(choices, |choices| choices.len() > 1);
+    let select = move || {
+        has_teams.get().then(|| view! {
+            <span class="screen"><Select label="Team" options=choices value=value.clone() choose=move |team: String| address.set("team", &team) /></span>
+        })
+    };
+    select.into_any()
+}
 
 #[component]
 pub fn HandoffPage() -> impl IntoView {
@@ -38,15 +76,29 @@ pub fn HandoffPage() -> impl IntoView {
             .get("number")
             .map(|text| text.parse::<u64>().unwrap_or(0))
     });
+    let auth = SessionContext::from_context();
+    // A member of a team reads that team's handoff, unless they choose another.
+    let team = Derived::new(move |_| match address.get("team") {
+        chosen if chosen.is_empty() => auth
+            .session()?
+            .teams(&context.environment.read())
+            .into_iter()
+            .next(),
+        chosen => chosen.parse::<Name>().ok(),
+    });
     move || {
         let environment = context.environment.get();
         let number = number.get();
         let path = StoredValue::new(links::handoff(&environment, number));
-        let choices = KeptChoices::new(&environment, address);
+        let team = team.get().filter(|_| number.is_none());
+        let choices = KeptChoices::new(&storage_key(&environment, team.as_ref()), address);
+        let team = StoredValue::new(team.map(|team| team.to_string()).unwrap_or_default());
         let with_shift = move |ending: &str| {
             let query = match number {
                 Some(_) => Query::default(),
-                None => Query::default().with("shift", &choices.shift.read()),
+                None => Query::default()
+                    .with("shift", &choices.shift.read())
+                    .with("team", &team.read_value()),
             };
             query.at(&(path.get_value() + ending))
         };
@@ -80,14 +132,19 @@ fn page(handoff: Derived<Handoff>, choices: KeptChoices, export: Derived<String>
     let address = Address::from_context();
     let Handoff {
         environment,
+        team,
         accepted,
         ..
     } = handoff.get();
+    provide_context(Ownership::Team(team.clone()));
+    let subject = team.as_ref().map_or(environment.to_string(), |team| {
+        format!("team {team} in {environment}")
+    });
     let review = accepted.is_none().then(|| Review::new(handoff, choices));
     let title = accepted
         .as_ref()
-        .map_or(format!("Handoff of {environment}"), |accepted| {
-            format!("Handoff {} of {environment}", accepted.number)
+        .map_or(format!("Handoff of {subject}"), |accepted| {
+            format!("Handoff {} of {subject}", accepted.number)
         });
     let period = move || {
         let handoff = handoff.read();
@@ -129,6 +186,7 @@ fn page(handoff: Derived<Handoff>, choices: KeptChoices, export: Derived<String>
                 .then(|| empty(handoff.read().without_overrides()))
         },
     );
+    let is_current = review.is_some();
     let list = move |place: usize| {
         let (title, _, none) = handoff
             .read_untracked()
@@ -137,10 +195,11 @@ fn page(handoff: Derived<Handoff>, choices: KeptChoices, export: Derived<String>
         let items = selector(handoff, move |handoff| {
             Vec::from_iter((0..).zip(handoff.sections()[place].1.to_vec()))
         });
-        let row = |entry: Derived<(u32, _)>| {
+        let row = move |entry: Derived<(u32, _)>| {
+            let own = selector(entry, |(_, item)| Clone::clone(item));
             item(
-                selector(entry, |(_, item)| Clone::clone(item)),
-                ().into_any(),
+                own,
+                is_current.then(|| item::acknowledge_button(own)).into_any(),
             )
         };
         section(
@@ -164,6 +223,7 @@ fn page(handoff: Derived<Handoff>, choices: KeptChoices, export: Derived<String>
                 </Heading>
                 <div class="key">
                     <p class="dim">{period}</p>
+                    {is_current.then(|| team_select(team.as_ref(), address))}
                     {review.map(|_| view! { <span class="screen"><Select label="Next shift" options=options(SHIFTS) value=choices.shift choose /></span> })}
                 </div>
             </div>
@@ -171,7 +231,7 @@ fn page(handoff: Derived<Handoff>, choices: KeptChoices, export: Derived<String>
             {[0, 1, 2, 3].map(list)}
             {move || gaps.get().into_iter().map(|gap| view! { <p class="notice tone-unknown">{gap}</p> }).collect_view()}
             {section("Notes", notes::notes(handoff, review.map(|review| review.note)))}
-            <div class="screen">{section("Accepted handoffs", earlier())}</div>
+            <div class="screen">{section("Accepted handoffs", earlier(team))}</div>
             {review.map(Review::bar)}
         </div>
     }

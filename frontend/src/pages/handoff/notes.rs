@@ -21,7 +21,11 @@ fn path(handoff: Derived<Handoff>) -> String {
 }
 
 fn adding(handoff: Derived<Handoff>, text: &str) -> WriteRequest {
-    WriteRequest::new("POST", path(handoff), json!({ "text": text }))
+    WriteRequest::new(
+        "POST",
+        path(handoff),
+        json!({ "text": text, "team": handoff.read().team }),
+    )
 }
 
 /// `typed` is the note that the user is writing. An accepted handoff has none.

@@ -50,7 +50,7 @@ pub fn card(incident: Derived<Incident>) -> AnyView {
 fn receipt(active: Derived<ActiveOverride>) -> AnyView {
     let subject = move || {
         let engaged = &active.read().engaged;
-        format!("{} {}", engaged.control(), engaged.position())
+        format!("{} {}", engaged.control(), engaged.state())
     };
     view! { <p class="facts applied"><strong>{subject}</strong><OverrideFacts active /></p> }
         .into_any()

@@ -46,14 +46,16 @@ pub fn button(step: Derived<NextStep>) -> AnyView {
     let path = use_location().pathname;
     // The button is built again only when its label changes, so that it keeps the focus.
     let label = selector(step, label);
+    let service = selector(step, |step| step.service.clone());
     let to_look_at = selector(step, |step| {
         (step.action == Remedy::Investigate).then(|| step.service.clone())
     });
     let press = move || open(step.get(), context, dialogs, toast);
     let body = move || {
         if let Some(label) = label.get() {
+            let behind_glass = matches!(step.read_untracked().action, Remedy::Engage { .. });
             return Some(
-                view! { <ActionButton label needs=Role::Operator class="primary" press /> }
+                view! { <ActionButton label needs=Role::Operator service=service.get() behind_glass class="primary" press /> }
                     .into_any(),
             );
         }
@@ -72,9 +74,13 @@ fn open(step: NextStep, context: EnvironmentContext, dialogs: Dialogs, toast: To
     let agents = context.agents_of(&service).total;
     let release = |control: Control, pace: Pace| {
         let ending = overrides_on(context, &service, &control);
-        let Some(target) = ending.first().map(ControlTarget::of) else {
+        let Some(mut target) = ending.first().map(ControlTarget::of) else {
             return toast.show("It has already been released.".to_owned());
         };
+        if ending.iter().any(|other| other.audience != target.audience) {
+            target.audience = Default::default();
+        }
+        let agents = context.agents_for(&ending).unwrap_or(agents);
         dialogs.open(move || overrides::release(target.clone(), ending.clone(), &[], agents, pace));
     };
     match step.action {
@@ -85,15 +91,10 @@ fn open(step: NextStep, context: EnvironmentContext, dialogs: Dialogs, toast: To
             users_lose,
             warnings,
         } => {
-            let target = ControlTarget {
-                environment,
-                service,
-                name,
-                kind,
-            };
+            let target = ControlTarget::new(environment, service, name, kind);
             dialogs.open(move || {
                 let (users_lose, warnings) = (users_lose.clone(), warnings.clone());
-                overrides::engage(target.clone(), users_lose, warnings, agents, &reason)
+                overrides::engage(target.clone(), users_lose, warnings, &reason)
             });
         }
         Remedy::Release { control } => release(control, Pace::AtOnce),

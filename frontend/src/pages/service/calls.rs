@@ -177,33 +177,24 @@ fn button(
             Some(dependency) if kind != OverrideKind::Shed => dependency.warnings(kind),
             _ => service.inbound.warnings(&name),
         };
-        let target = ControlTarget {
-            environment: page.environment.get_value(),
-            service: service.summary.name,
+        let target = ControlTarget::new(
+            page.environment.get_value(),
+            service.summary.name,
             name,
             kind,
-        };
-        dialogs.open(move || {
-            overrides::engage(
-                target.clone(),
-                None,
-                warnings.clone(),
-                service.summary.agents.total,
-                "",
-            )
-        });
+        );
+        dialogs.open(move || overrides::engage(target.clone(), None, warnings.clone(), ""));
     };
     let refusal = Signal::derive(move || {
-        let owned = handle
-            .read()
-            .overrides
-            .iter()
-            .any(|active| auth.is(&active.engaged.source));
+        let owned =
+            handle.read().overrides.iter().any(|active| {
+                auth.is(&active.engaged.source) && active.engaged.audience.is_everyone()
+            });
         owned.then(|| {
             "You have already engaged this. Change or release your override instead.".to_owned()
         })
     });
-    view! { <ActionButton label about needs=Role::Operator press refusal /> }.into_any()
+    view! { <ActionButton label about needs=Role::Operator behind_glass=!kind.is_permissive() press refusal /> }.into_any()
 }
 
 /// Shows the table cells that follow a call's name and its breakers.

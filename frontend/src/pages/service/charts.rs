@@ -19,7 +19,7 @@ use crate::{
         watch::{Refresh, Watched, watch},
     },
     components::{
-        Select, Timeline, ZoneSelect, Zooming, chart, clock_ticks, loaded, rows, selector,
+        Select, Timeline, ZoneSelect, Zooming, chart, clock_ticks, loaded, options, rows, selector,
     },
     derived::Derived,
     model::{
@@ -66,7 +66,11 @@ pub fn Charts() -> impl IntoView {
         let one = Some(dependency.get())
             .filter(|name| name != ALL)
             .unwrap_or_default();
-        let query = range.read().request().with("dependency", &one);
+        let query = range
+            .read()
+            .request()
+            .with("dependency", &one)
+            .with("where", &address.get("where"));
         query.at(&format!("{path}/history"))
     });
     let is_loading = move || fetched.value.with(Option::is_none).to_string();
@@ -80,7 +84,7 @@ pub fn Charts() -> impl IntoView {
     });
     view! {
         <section class="history" aria-label="History">
-            <div class="heading"><h2>"History"</h2>{controls(address, range, has_earlier)}</div>
+            <div class="heading"><h2>"History"</h2>{label_select(address, service)}{controls(address, range, has_earlier)}</div>
             <div class="panel" aria-busy=is_loading>{loaded(history, move |history| charts(history, service, dependency))}</div>
             {zoom_bar(address, selector(range, |range| range.zoom))}
         </section>
@@ -98,6 +102,23 @@ fn kept_while_loading(fetched: Watched<History>) -> Watched<History> {
         }
     });
     Watched { value, ..fetched }
+}
+
+/// Lets the user chart only the instances that have one label, if the service is split by any.
+fn label_select(address: Address, service: Derived<Service>) -> AnyView {
+    let choices = selector(service, |service| {
+        let mut choices = vec![(String::new(), "all instances".to_owned())];
+        choices.extend(options(service.groups.iter().map(|group| &group.label)));
+        choices
+    });
+    let value = Derived::new(move |_| address.get("where"));
+    let is_offered = Derived::new(move |_| choices.read().len() > 1 || !value.read().is_empty());
+    let select = move || {
+        view! {
+            <div class="key"><Select label="Where" options=choices value choose=move |label: String| address.set("where", &label) /></div>
+        }
+    };
+    (move || is_offered.get().then(select)).into_any()
 }
 
 fn change_range(address: Address, change: impl FnOnce(&mut TimeRange)) {

@@ -41,12 +41,12 @@ fn cards(environment: Name, service: Derived<Service>, switches: Derived<Vec<Swi
 
 fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -> AnyView {
     let Switch { name, kind, .. } = switch.get();
-    let target = ControlTarget {
+    let target = ControlTarget::new(
         environment,
-        service: service.get().summary.name,
-        name: name.clone(),
-        kind: kind.into(),
-    };
+        service.get().summary.name,
+        name.clone(),
+        kind.into(),
+    );
     let target = StoredValue::new(target);
     let release_all = overrides::release_switch(target, switch, Pace::AtOnce);
     let try_again = overrides::release_switch(target, switch, Pace::InSteps);

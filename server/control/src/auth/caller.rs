@@ -1,9 +1,16 @@
 //! Turns a token or a session into the caller that it stands for.
 
-use fusebox_api::{ADMIN_TOKEN, Role, Source, SourceKind, StoredRole, User};
+use std::sync::Arc;
+
+use fusebox_api::{ADMIN_TOKEN, Asset, Right, Role, Source, SourceKind, StoredRole, User};
 use fusebox_domain::{
     Error, ErrorKind, Result,
-    access::{Directory, permissions::Principal, user_source},
+    access::{
+        Directory,
+        grants::token_rights,
+        permissions::{Permission, Principal, Scope, authorize},
+        user_source,
+    },
     secret,
 };
 use fusebox_host::clock::now;
@@ -36,8 +43,11 @@ pub struct Caller {
     pub credential: Credential,
     /// The environment that a token is limited to, if any.
     pub environment: Option<Name>,
-    /// The service that a token is limited to, if any.
-    service: Option<Name>,
+    /// Whether this is a user, or a token that was made for one.
+    pub is_person: bool,
+    /// The rights of the user or the token itself.
+    own: Arc<[Right]>,
+    granted: Arc<[Right]>,
 }
 
 impl Caller {
@@ -48,7 +58,9 @@ impl Caller {
             role: Role::Admin,
             credential: credential.clone(),
             environment: None,
-            service: None,
+            is_person: false,
+            own: [Right::everywhere(Role::Admin)].into(),
+            granted: Arc::default(),
         }
     }
 
@@ -62,12 +74,15 @@ impl Caller {
                     .filter(|token| token.revoked_at.is_none());
                 let token = token
                     .ok_or_else(|| unauthenticated("This token is not known, or was revoked."))?;
+                let role = known_role(&token.name, &token.role)?;
                 Ok(Self {
                     source: token_source(&token.id, &token.name),
-                    role: known_role(&token.name, &token.role)?,
+                    role,
                     credential: credential.clone(),
                     environment: token.environment.clone(),
-                    service: token.service.clone(),
+                    is_person: !role.is_token_only() && directory.is_personal(token),
+                    own: token_rights(token, role).into(),
+                    granted: Arc::default(),
                 })
             }
             Credential::Session(secret) => {
@@ -76,7 +91,7 @@ impl Caller {
                     && let Some(account) = directory.users.get(&session.user)
                     && !account.user.disabled
                 {
-                    Self::signed_in(&account.user, secret.clone())
+                    Self::signed_in(directory, &account.user, secret.clone())
                 } else {
                     Err(unauthenticated("Your session has ended. Sign in again."))
                 }
@@ -85,23 +100,43 @@ impl Caller {
     }
 
     /// Returns the caller for one of a user's sessions.
-    pub(crate) fn signed_in(user: &User, session_secret: String) -> Result<Self> {
+    pub(crate) fn signed_in(
+        directory: &Directory,
+        user: &User,
+        session_secret: String,
+    ) -> Result<Self> {
+        let role = known_role(&user.name, &user.role)?;
         Ok(Self {
             source: user_source(&user.name),
-            role: known_role(&user.name, &user.role)?,
+            role,
             credential: Credential::Session(session_secret),
             environment: None,
-            service: None,
+            is_person: true,
+            own: [Right::everywhere(role)].into(),
+            granted: directory.granted_to(&user.name).into(),
         })
     }
 
     pub fn principal(&self) -> Principal<'_> {
         Principal {
             name: &self.source.name,
-            role: self.role,
             environment: self.environment.as_deref(),
-            service: self.service.as_deref(),
+            own: &self.own,
+            granted: &self.granted,
         }
+    }
+
+    pub fn rights(&self) -> Vec<Right> {
+        [&*self.own, &*self.granted].concat()
+    }
+
+    pub fn may(&self, permission: Permission, asset: Asset<'_>) -> bool {
+        self.principal().may(permission, Scope::Asset(asset))
+    }
+
+    /// Fails, with the reason, unless the caller has `permission` for `asset`.
+    pub fn require(&self, permission: Permission, asset: Asset<'_>) -> Result<()> {
+        authorize(self.principal(), permission, Scope::Asset(asset))
     }
 
     /// See [`Principal::reaches`].

@@ -75,9 +75,8 @@ impl FleetEvent {
                 is_ack,
             } => {
                 if !status.brief {
-                    service
-                        .telemetry
-                        .ingest(agent::reading((&agent).into(), &status, at));
+                    let reading = agent::reading((&agent).into(), &status, at);
+                    service.telemetry.ingest_labelled(reading, &status.labels);
                 }
                 let fleet = &mut *service.fleet.lock();
                 count_for_rollout(service, fleet, &agent, &status);

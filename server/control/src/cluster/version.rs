@@ -20,6 +20,11 @@ pub enum Feature {
     AccessReview,
     CursorPages,
     EnvironmentTokens,
+    /// The last release would ignore a guard, and let through what it forbids.
+    Guards,
+    Labels,
+    /// The last release would give a limited token its role for every service.
+    Teams,
     /// The history of routes and partitions is in series that the last release cannot decode.
     Routes,
 }
@@ -35,6 +40,12 @@ impl Feature {
                 2,
                 "A policy with routes, partitions, streams, inbound idempotency or a dependency's switch",
             ),
+            Self::Guards => (2, "A policy with guards"),
+            Self::Labels => (
+                2,
+                "Choosing instances by label, keys or every caller of a service",
+            ),
+            Self::Teams => (2, "A team, a grant or a token for one service"),
             Self::CursorPages => (2, "Storing a large fleet's totals in several rows"),
         }
     }

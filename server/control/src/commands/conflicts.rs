@@ -11,6 +11,7 @@ use fusebox_api::{Action, Receipt, Settle};
 use fusebox_authoring::yaml::yaml_of;
 use fusebox_domain::{
     Error, Result,
+    access::permissions::Permission,
     audit::{AuditEvent, system_source},
     model::{
         diverged_state::DivergedState,
@@ -139,7 +140,7 @@ async fn settle(
     action: Action,
     wanted: &Settle,
 ) -> Result<Receipt> {
-    let mut change = request.begin().await?;
+    let mut change = request.begin_on(service, Permission::Operate).await?;
     let Some(diverged) = service.current().conflict.clone() else {
         let detail = format!(
             "{} has no conflict. Someone may have settled it.",
@@ -205,6 +206,8 @@ async fn save_settlement(
                 text,
             };
             transition.apply(Arc::new(PolicyVersion { version, written }));
+            // Adopting needs no right in another team, so it must not move the service to one.
+            transition.next.team.clone_from(&current.team);
         }
     }
     transition

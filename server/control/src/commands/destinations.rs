@@ -3,17 +3,20 @@
 //! A change queues its notices in its own transaction. A background job then sends them to each
 //! destination, in order and at least once.
 
-use fusebox_api::{Action, CreatedDestination, Destination, Done, NewDestination, NoticeForm};
+use fusebox_api::{
+    Action, Asset, CreatedDestination, Destination, Done, NewDestination, NoticeForm,
+};
 use fusebox_domain::{
     Error, Result,
+    access::permissions::Permission,
     audit::AuditEvent,
     notifications::{Webhook, message, notice},
     secret,
 };
 use fusebox_shared::{Name, Time, text::Reason};
-use fusebox_store::{Connection, outbox};
+use fusebox_store::{Connection, outbox, outbox::Addressed};
 
-use crate::writer::WriteRequest;
+use crate::{auth::Caller, writer::WriteRequest};
 
 const MAX_DESTINATIONS: usize = 20;
 const MAX_URL_BYTES: usize = 4096;
@@ -31,6 +34,15 @@ pub async fn add(
     }
     let mut change = request.begin().await?;
     let environment = request.writer.registry.environment(environment)?;
+    let team = request
+        .writer
+        .registry
+        .directory()
+        .optional_team(wanted.team.as_ref())?;
+    request.caller.require(
+        Permission::ManageIntegrations,
+        Asset::of_team(&environment, team.as_ref()),
+    )?;
     let existing = outbox::webhooks(change.db(), &environment).await?;
     let mut names = existing.iter().map(|webhook| &webhook.destination.name);
     if let Some(taken) = names.find(|name| name.eq_ignore_ascii_case(&wanted.name)) {
@@ -39,10 +51,15 @@ pub async fn add(
             format!("There is already a destination called {taken}."),
         ));
     }
-    if existing.len() >= MAX_DESTINATIONS {
+    if existing
+        .iter()
+        .filter(|webhook| webhook.destination.team == team)
+        .count()
+        >= MAX_DESTINATIONS
+    {
         return Err(Error::conflict(
             "too_many_destinations",
-            "An environment has at most 20 destinations.",
+            "An environment has at most 20 destinations, and so does each team in it.",
         ));
     }
 
@@ -50,6 +67,7 @@ pub async fn add(
         name: wanted.name,
         host: url.host_str().unwrap_or_default().into(),
         form: wanted.form.unwrap_or(NoticeForm::Json),
+        team,
         waiting: 0,
         lost: 0,
         delivered_at: None,
@@ -85,9 +103,12 @@ pub async fn add(
 pub async fn send_test(request: &WriteRequest, environment: &str, name: &str) -> Result<Done> {
     let mut change = request.begin().await?;
     let environment = request.writer.registry.environment(environment)?;
-    let webhook = find(change.db(), &environment, name).await?;
+    let webhook = find(change.db(), &request.caller, &environment, name).await?;
     let text = format!("{} sent a test.", change.source.name);
-    let test = notice("test", change.now, &environment, None, &text);
+    let test = Addressed {
+        notice: notice("test", change.now, &environment, None, &text),
+        teams: Default::default(),
+    };
     let generation = change.position.generation;
     outbox::add(change.db(), &[test], generation, Some(&webhook.id)).await?;
     outbox::update_webhook(
@@ -112,7 +133,7 @@ pub async fn remove(
     let environment = request.writer.registry.environment(environment)?;
     let Webhook {
         id, destination, ..
-    } = find(change.db(), &environment, name).await?;
+    } = find(change.db(), &request.caller, &environment, name).await?;
     outbox::remove_webhook(change.db(), &id).await?;
     let event =
         AuditEvent::new(Action::RemoveDestination, &destination, ()).in_environment(&environment);
@@ -120,7 +141,13 @@ pub async fn remove(
     change.commit(Done {}).await
 }
 
-async fn find(db: &mut Connection, environment: &Name, name: &str) -> Result<Webhook> {
+/// Finds a destination that the caller may manage.
+async fn find(
+    db: &mut Connection,
+    caller: &Caller,
+    environment: &Name,
+    name: &str,
+) -> Result<Webhook> {
     let mut webhooks = outbox::webhooks(db, environment).await?;
     let Some(index) = webhooks
         .iter()
@@ -131,5 +158,10 @@ async fn find(db: &mut Connection, environment: &Name, name: &str) -> Result<Web
             .map(|webhook| webhook.destination.name.as_str());
         return Err(Error::unknown("destination", name, environment, names));
     };
+    let team = webhooks[index].destination.team.as_ref();
+    caller.require(
+        Permission::ManageIntegrations,
+        Asset::of_team(environment, team),
+    )?;
     Ok(webhooks.swap_remove(index))
 }

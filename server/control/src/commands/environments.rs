@@ -87,5 +87,13 @@ fn obstacle_to_deleting(registry: &Registry, name: &Name) -> Option<String> {
             return Some(format!("revoke its token {} first", token.name));
         }
     }
+    for grant in &registry.directory().grants {
+        if grant.right.environment.as_ref() == Some(name) {
+            return Some(format!(
+                "remove the grant to {} first",
+                grant.holder_in_words()
+            ));
+        }
+    }
     None
 }

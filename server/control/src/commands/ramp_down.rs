@@ -12,9 +12,13 @@ use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 use fusebox_api::{Action, AtExpiry, Done, Override, OverrideResult, StepDown, Stepping};
 use fusebox_domain::{
     Error, Result,
+    access::permissions::Permission,
     audit::{AuditEvent, system_source},
     model::ramp_down::RampDown,
-    overrides::{edit::OverrideEdit, step_verdict::StepVerdict},
+    overrides::{
+        edit::{OverrideEdit, Waivers},
+        step_verdict::StepVerdict,
+    },
 };
 use fusebox_shared::{
     Time,
@@ -46,7 +50,7 @@ pub async fn start(
         return Err(Error::invalid("every", "a step is watched for 15s to 30m"));
     }
     let reason = wanted.reason.as_ref();
-    let mut change = request.begin().await?;
+    let mut change = request.begin_on(service, Permission::Operate).await?;
     let control = find_control(service, ControlKind::Switch, switch)?;
     let current = service.current();
     let mut active =
@@ -61,7 +65,7 @@ pub async fn start(
         );
         return Err(Error::conflict("already_stepping", detail));
     }
-    active.sort_by_key(Override::position);
+    active.sort_by_key(|active| (active.position(), active.audience.is_everyone()));
     let Some(strongest) = active
         .pop()
         .filter(|strongest| strongest.kind == OverrideKind::Brownout)
@@ -71,6 +75,23 @@ pub async fn start(
         return Err(Error::conflict("not_degraded", detail));
     };
     let weaker = active;
+    if !strongest.audience.keys.is_empty() {
+        let detail = format!(
+            "{control} is degraded wholly for some keys, which has no steps. Release that override at once."
+        );
+        return Err(Error::conflict("not_degraded", detail));
+    }
+    if let Some(other) = weaker
+        .iter()
+        .find(|other| !strongest.audience.covers(&other.audience))
+    {
+        let detail = format!(
+            "{control} is {}, and also {}. Steps would end the second at once. Release or change one of them first.",
+            strongest.state(),
+            other.state()
+        );
+        return Err(Error::conflict("several_audiences", detail));
+    }
     if !weaker.is_empty() {
         overrides::save(
             &mut change,
@@ -111,7 +132,7 @@ pub async fn stop(
     switch: &str,
     reason: Option<&Reason>,
 ) -> Result<Done> {
-    let mut change = request.begin().await?;
+    let mut change = request.begin_on(service, Permission::Operate).await?;
     let control = find_control(service, ControlKind::Switch, switch)?;
     if service.current().stepping(&control).is_some() {
         end(&mut change, service, &control, Action::StopSteps, reason).await?;
@@ -238,6 +259,7 @@ async fn take_step(
         control: control.clone(),
         ended,
         engaged,
+        waivers: Waivers::default(),
     };
     let result = overrides::save(change, service, edit, reason).await?;
     save_progress(

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fusebox_api::{Action, Done, Instance, InstanceState, Subject};
 use fusebox_domain::{
     Error, Result,
+    access::permissions::Permission,
     audit::AuditEvent,
     ids::{AgentId, ServiceId},
 };
@@ -45,7 +46,7 @@ pub async fn retire_instance(
     name: &Name,
     reason: Option<&Reason>,
 ) -> Result<Done> {
-    let mut change = request.begin().await?;
+    let mut change = request.begin_on(service, Permission::Operate).await?;
     let mut instances = service.view(|view| view.instances());
     if !instances.iter().any(|instance| instance.name == *name) {
         let known = instances.iter().map(|instance| instance.name.as_str());

@@ -165,7 +165,10 @@ pub async fn sign_in_verified(writer: &Arc<Writer>, user: User) -> Result<NewSes
 
 /// Adds a new session for `user` to the change, and commits it.
 pub(super) async fn commit_with_session(mut change: Change, user: &User) -> Result<NewSession> {
-    let caller = Caller::signed_in(user, secret::generate())?;
+    let registry = change.writer().registry.clone();
+    let secret = secret::generate();
+    // This refuses a role that only a newer release knows, before anything is saved.
+    let caller = Caller::signed_in(&registry.directory(), user, secret.clone())?;
     let lifetime = if user.single_sign_on {
         SINGLE_SIGN_ON_LIFETIME
     } else {
@@ -179,6 +182,8 @@ pub(super) async fn commit_with_session(mut change: Change, user: &User) -> Resu
     store::access::add_session(change.access(), &caller.credential.hash(), &signed_in, now).await?;
     change.commit(()).await?;
     tracing::info!(user = user.name.as_str(), "signed in");
+    // The commit may have changed the user's groups, and so their rights.
+    let caller = Caller::signed_in(&registry.directory(), user, secret)?;
     Ok(NewSession { caller, lifetime })
 }
 

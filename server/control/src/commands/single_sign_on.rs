@@ -66,6 +66,12 @@ async fn save_user(change: &mut Change, directory: &Directory, identity: Identit
             created_at: change.now,
         },
     };
+    let has_same_groups = directory
+        .groups
+        .get(&user.name)
+        .map_or(identity.groups.is_empty(), |known| {
+            *known == identity.groups
+        });
     if before.as_ref() != Some(&user) {
         let account = Account {
             user: user.clone(),
@@ -82,6 +88,9 @@ async fn save_user(change: &mut Change, directory: &Directory, identity: Identit
             reason: Some("By their groups at the identity provider".into()),
             ..AuditEvent::new(action, before, &user).on(&user.name)
         });
+    }
+    if !has_same_groups {
+        store::teams::set_groups(change.access(), &user.name, &identity.groups).await?;
     }
     Ok(user)
 }

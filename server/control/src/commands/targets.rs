@@ -12,7 +12,10 @@ use fusebox_store as store;
 use serde_json::{Value, json};
 
 use super::services::register;
-use crate::{queries::targets::describe, writer::WriteRequest};
+use crate::{
+    queries::targets::{describe, require_admin},
+    writer::WriteRequest,
+};
 
 const MAX_TARGETS: usize = 5000;
 /// The limit of a target's URL, and of its `Authorization` header.
@@ -26,6 +29,7 @@ pub async fn add(request: &WriteRequest, environment: &str, new: NewTarget) -> R
         environment: registry.environment(environment)?,
         name: new.service.clone(),
     };
+    require_admin(registry, &request.caller, &service)?;
     let endpoint = parse_endpoint(&new, service)?;
     let others = registry.targets.borrow().clone();
     if others
@@ -69,6 +73,7 @@ pub async fn remove(request: &WriteRequest, environment: &str, id: &str, why: Wh
             in_environment.map(|endpoint| &*endpoint.id),
         ));
     };
+    require_admin(registry, &request.caller, &endpoint.service)?;
     store::targets::remove(change.targets(), &endpoint.id).await?;
     let event = AuditEvent::new(Action::RemoveTarget, audit_details(endpoint), ())
         .in_service(&endpoint.service, None);

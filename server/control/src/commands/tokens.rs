@@ -1,5 +1,7 @@
 //! Creates and revokes tokens.
 
+use std::collections::BTreeSet;
+
 use fusebox_api::{Action, CreatedToken, NewToken, Role, Token};
 use fusebox_domain::{
     Error, Result,
@@ -12,13 +14,14 @@ use fusebox_store as store;
 
 use crate::{
     auth::Caller,
-    cluster::version::{self, Feature},
+    cluster::version::Feature,
     writer::{Change, WriteRequest, Writer},
 };
 
 /// Every token begins with this, so that secret scanners can recognise one.
 const PREFIX: &str = "fusebox_";
 const SECRET_BYTES: usize = 24;
+const MAX_TEAMS: usize = 100;
 
 /// Makes a token, or registers again one that the store has lost.
 pub async fn create(
@@ -43,7 +46,7 @@ pub async fn add(writer: &Writer, change: &mut Change, new: NewToken) -> Result<
     if let Some(environment) = &new.environment {
         writer.registry.environment(environment)?;
         if !new.role.is_token_only() {
-            version::require(change.db(), &writer.cluster, Feature::EnvironmentTokens).await?;
+            change.require(Feature::EnvironmentTokens).await?;
         }
     } else if new.role.is_token_only() {
         return Err(Error::invalid(
@@ -51,13 +54,16 @@ pub async fn add(writer: &Writer, change: &mut Change, new: NewToken) -> Result<
             format!("an {} token needs an environment", new.role),
         ));
     }
-    if new.service.is_some() && new.role != Role::Agent {
-        return Err(Error::invalid(
-            "service",
-            "only a token with the role agent can be limited to a service",
-        ));
+    if new.teams.len() > MAX_TEAMS {
+        return Err(Error::invalid("teams", "a token is for at most 100 teams"));
     }
+    if !new.teams.is_empty() || (new.service.is_some() && new.role != Role::Agent) {
+        change.require(Feature::Teams).await?;
+    }
+
     let directory = writer.registry.directory();
+    let teams = new.teams.iter().map(|team| directory.team(team));
+    let teams = teams.collect::<Result<BTreeSet<_>>>()?;
     let secret = match &new.secret {
         Some(lost) => check_lost_secret(&directory, lost)?,
         None => format!("{PREFIX}{}", secret::generate()),
@@ -86,6 +92,7 @@ pub async fn add(writer: &Writer, change: &mut Change, new: NewToken) -> Result<
         role: new.role.into(),
         environment: new.environment,
         service: new.service,
+        teams: teams.into_iter().collect(),
         created_by: change.source.name.clone(),
         created_at: change.now,
         revoked_at: None,

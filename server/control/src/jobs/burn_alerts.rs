@@ -58,13 +58,15 @@ impl Job for BurnAlerts {
                 .filter(|period| period.service == service.id)
                 .collect();
             let finding = async {
-                transitions(
-                    &service.id,
-                    &service.telemetry.assessment().slos,
-                    &own,
-                    last_seen,
-                    now(),
-                )
+                let mut assessments = vec![(None, service.telemetry.assessment())];
+                for (label, group) in service.telemetry.groups() {
+                    assessments.push((Some(label), group.assessment()));
+                }
+                let mut slos = Vec::new();
+                for (label, assessment) in &assessments {
+                    slos.extend(assessment.slos.iter().map(|slo| (label.as_ref(), slo)));
+                }
+                transitions(&service.id, &slos, &own, last_seen, now())
             };
             let changed = writer
                 .readiness
@@ -82,7 +84,8 @@ impl Job for BurnAlerts {
                 }
                 let mut change = writer.begin(system_source()).await?;
                 fusebox_store::alert_periods::save(change.db(), &period).await?;
-                change.notify(notice_of(&period, incident, change.now));
+                let teams = service.current().team.iter().cloned().collect();
+                change.notify(notice_of(&period, incident, change.now), teams);
                 change.commit(()).await?;
             }
         }

@@ -5,16 +5,16 @@
 //! before that gets a period of notice first. Every replica keeps that time, so that any of them
 //! can take over. Only the leader changes overrides.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use fusebox_api::{Action, AtExpiry, Override};
+use fusebox_api::{Action, AtExpiry};
 use fusebox_domain::{
     Result,
     audit::{AuditEvent, system_source},
     overrides::{edit::OverrideEdit, hold, rules},
 };
 use fusebox_host::clock::now;
-use fusebox_shared::Time;
+use fusebox_shared::{Time, labels::Labels};
 
 use super::{Context, Job, Runtime, watchdog::Watchdog};
 use crate::{
@@ -114,20 +114,38 @@ async fn expire_all(writer: &Arc<Writer>, available_since: Time) -> Result<()> {
 /// Returns an edit for each of the service's overrides that should end or become overdue now.
 fn due_edits(service: &ServiceHandle, available_since: Time, now: Time) -> Vec<OverrideEdit> {
     let current = service.current();
-    let may_end = |active: &Override| active.at_expiry == AtExpiry::Release && now >= active.until;
-    let pages_for_another_cause =
-        current.overrides.iter().any(may_end) && hold::judge(&service.telemetry, &current);
+    let mut verdicts = BTreeMap::new();
     let mut edits = Vec::new();
     for active in &current.overrides {
+        let selector = &active.audience.selector;
+        let may_end = active.at_expiry == AtExpiry::Release && now >= active.until;
+        let pages_for_another_cause = may_end
+            && *verdicts
+                .entry(selector)
+                .or_insert_with(|| pages_among(service, selector));
         // An alert that has lost its data has not cleared, so an override that is held stays held.
         let is_held = active.overdue && active.release_at.is_none();
         let is_paging = pages_for_another_cause
-            || (is_held && hold::has_lost_its_data(&service.telemetry.assessment()));
+            || (is_held && hold::has_lost_its_data(&service.history_of(selector).1.assessment()));
         if let Some((action, remaining)) = rules::expiry(active, available_since, is_paging, now) {
             edits.push(OverrideEdit::replace(action, active, remaining));
         }
     }
     edits
+}
+
+/// Whether the instances that match `selector` page for a cause other than their overrides. One
+/// region that pages is enough to hold an override that is for all of them.
+fn pages_among(service: &ServiceHandle, selector: &Labels) -> bool {
+    let watched = if selector.is_empty() {
+        service.histories()
+    } else {
+        vec![service.history_of(selector)]
+    };
+    let current = service.current();
+    watched
+        .iter()
+        .any(|(_, figures)| hold::judge(figures, &current))
 }
 
 /// Saves the overrides that stay in force past their time. Nothing changes for the agents, so the

@@ -66,7 +66,13 @@ impl Job for ExpiryWarnings {
             let mut change = self.writer.begin(system_source()).await?;
             let now = change.now;
             if store::dedup_keys::claim(change.db(), &key, now).await? {
-                change.notify(warning(active, &current.overrides, now));
+                let sharing = expiring
+                    .iter()
+                    .filter(|(other, _)| warning_key(other) == key);
+                let teams = sharing
+                    .filter_map(|(_, service)| service.team.clone())
+                    .collect();
+                change.notify(warning(active, &current.overrides, now), teams);
             }
             change.commit(()).await?;
             self.sent.insert(key);

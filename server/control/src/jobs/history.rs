@@ -9,12 +9,13 @@ use std::{
     time::Duration,
 };
 
-use fusebox_domain::Result;
+use fusebox_domain::{Result, ids::ServiceId};
 use fusebox_host::clock::now;
 use fusebox_store as store;
 use fusebox_store::history;
 use fusebox_telemetry::{
     ALWAYS, MINUTE, Part, STEP, SeriesSet, Subject, TIERS,
+    service_telemetry::ServiceTelemetry,
     window::{RollingWindows, SPARK_REACH},
 };
 use tokio::{
@@ -26,7 +27,7 @@ use super::{Context, Job, Runtime};
 use crate::{
     cluster::{Cluster, version, version::Feature},
     readiness::Readiness,
-    registry::{Registry, ServiceHandle},
+    registry::Registry,
     telemetry::Telemetry,
 };
 
@@ -134,7 +135,18 @@ async fn with_timeout<T>(work: impl Future<Output = store::Result<T>>) -> store:
     store::within(STORE_TIMEOUT, work).await
 }
 
+/// The figures of a service or of one of its label groups, with the id that they are stored under.
+type Figures = (ServiceId, Arc<ServiceTelemetry>);
+
 impl History {
+    fn all_figures(&self) -> Vec<Figures> {
+        self.registry
+            .all()
+            .iter()
+            .flat_map(|service| service.histories())
+            .collect()
+    }
+
     async fn update_store(&mut self) -> store::Result<()> {
         self.save().await?;
         self.load().await?;
@@ -156,7 +168,7 @@ impl History {
             .await
         })
         .await?;
-        for services in self.registry.all().chunks(MAX_SERVICES_PER_TRANSACTION) {
+        for services in self.all_figures().chunks(MAX_SERVICES_PER_TRANSACTION) {
             with_timeout(self.save_together(services, may_add_pages)).await?;
         }
         self.telemetry.saved_at.store(now().0, SeqCst);
@@ -164,18 +176,14 @@ impl History {
         Ok(())
     }
 
-    async fn save_together(
-        &self,
-        services: &[Arc<ServiceHandle>],
-        may_add_pages: bool,
-    ) -> store::Result<()> {
+    async fn save_together(&self, services: &[Figures], may_add_pages: bool) -> store::Result<()> {
         let mut waiting = Vec::new();
-        for service in services {
-            let batch = service.telemetry.unsaved();
+        for (id, telemetry) in services {
+            let batch = telemetry.unsaved();
             if batch.readings.is_empty() {
-                service.telemetry.saved(&batch);
+                telemetry.saved(&batch);
             } else {
-                waiting.push((service, batch));
+                waiting.push((id, telemetry, batch));
             }
         }
         if waiting.is_empty() {
@@ -184,34 +192,29 @@ impl History {
 
         let mut written = Vec::new();
         let mut transaction = self.telemetry.history.begin().await?;
-        for (service, batch) in waiting {
+        for (id, telemetry, batch) in waiting {
             // This decodes and counts before it writes, so a panic leaves the transaction usable
             // for the other services.
-            let adding = history::add(
-                &mut transaction,
-                &service.id,
-                &batch.readings,
-                may_add_pages,
-            );
+            let adding = history::add(&mut transaction, id, &batch.readings, may_add_pages);
             if self
                 .readiness
                 .jobs
-                .for_service(Self::NAME, &service.id, adding)
+                .for_service(Self::NAME, id, adding)
                 .await
                 .unwrap_or(Ok(false))?
             {
-                written.push((service, batch));
-            } else if service.telemetry.save_failed() {
+                written.push((telemetry, batch));
+            } else if telemetry.save_failed() {
                 tracing::error!(
-                    environment = %service.id.environment,
-                    service = %service.id.name,
+                    environment = %id.environment,
+                    service = %id.name,
                     "this service's stored history cannot be read, so nothing is added to it: only live figures go on"
                 );
             }
         }
         transaction.commit().await?;
-        for (service, batch) in written {
-            service.telemetry.saved(&batch);
+        for (telemetry, batch) in written {
+            telemetry.saved(&batch);
         }
         Ok(())
     }
@@ -219,41 +222,31 @@ impl History {
     /// Loads stored history into memory, for at most 2.5 s a call, so that saving is not delayed.
     async fn load(&self) -> store::Result<()> {
         let began = now().0;
-        for service in self
-            .registry
-            .all()
-            .into_iter()
-            .filter(|service| !service.telemetry.is_loaded())
-        {
+        for (id, telemetry) in self.all_figures() {
+            if telemetry.is_loaded() {
+                continue;
+            }
             if now().0 - began > STEP / 2 {
                 break;
             }
-            let stored = with_timeout(self.read_stored(&service)).await?;
-            service.telemetry.load(stored);
+            let stored = with_timeout(self.read_stored(&id)).await?;
+            telemetry.load(stored);
         }
         Ok(())
     }
 
     /// Returns `None` if the service's stored history cannot be decoded.
-    async fn read_stored(&self, service: &ServiceHandle) -> store::Result<Option<RollingWindows>> {
+    async fn read_stored(&self, id: &ServiceId) -> store::Result<Option<RollingWindows>> {
         // The rows and the cursors must be from one moment. Otherwise, what another replica saves
         // in between would be miscounted.
         let mut db = self.telemetry.history.snapshot().await?;
-        let Some(pages) = history::cursor_pages(&mut db, &service.id).await? else {
+        let Some(pages) = history::cursor_pages(&mut db, id).await? else {
             return Ok(None);
         };
         let now = now().0;
-        let mut rows = history::rows(
-            &mut db,
-            &service.id,
-            Part::Own,
-            now - TIERS[2].kept..i64::MAX,
-        )
-        .await?;
+        let mut rows = history::rows(&mut db, id, Part::Own, now - TIERS[2].kept..i64::MAX).await?;
         let recent = now - SPARK_REACH - MINUTE..i64::MAX;
-        rows.extend(
-            history::rows_of(&mut db, &service.id, Part::Dependencies, TIERS[0], recent).await?,
-        );
+        rows.extend(history::rows_of(&mut db, id, Part::Dependencies, TIERS[0], recent).await?);
         let fill = move || {
             let mut windows = RollingWindows::default();
             windows.cursors = pages.cursors;

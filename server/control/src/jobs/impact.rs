@@ -101,7 +101,8 @@ impl Impact {
                 ..stored.clone()
             }));
         }
-        let saved = service.telemetry.saved_until().map_or(0, |time| time.0);
+        let (id, figures) = service.history_of(&stored.audience.selector);
+        let saved = figures.saved_until().map_or(0, |time| time.0);
         let window = window_after(stored);
         let complete = saved >= window.end;
         let needs_early_figures =
@@ -110,14 +111,9 @@ impl Impact {
             return Ok(None);
         }
         let current = service.current();
-        let before =
-            stored_window::read(&self.telemetry, &service.id, window_before(stored)).await?;
-        let after = stored_window::read(
-            &self.telemetry,
-            &service.id,
-            window.start..window.end.min(saved),
-        )
-        .await?;
+        let before = stored_window::read(&self.telemetry, &id, window_before(stored)).await?;
+        let after =
+            stored_window::read(&self.telemetry, &id, window.start..window.end.min(saved)).await?;
         let measured = SwitchUse {
             before: before.measured(current.stable_policy(), &stored.relieves),
             after: after.measured(current.stable_policy(), &stored.relieves),

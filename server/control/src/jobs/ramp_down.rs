@@ -92,14 +92,15 @@ impl RampDowns {
         }
         let stepping = &ramp_down.stepping;
         let switch = &ramp_down.last_good.target;
-        let saved = service.telemetry.saved_until().map_or(0, |time| time.0);
+        let (id, figures) = service.history_of(&ramp_down.last_good.audience.selector);
+        let saved = figures.saved_until().map_or(0, |time| time.0);
         let step_start = clear_of(stepping.since).max(saved - HOUR);
         let latest_start = step_start.max(saved - LATEST_WINDOW_MS);
         // History that cannot be read counts as no data, and a step never passes on that.
-        let whole = stored_window::read(&self.telemetry, &service.id, step_start..saved)
+        let whole = stored_window::read(&self.telemetry, &id, step_start..saved)
             .await
             .unwrap_or_default();
-        let latest = stored_window::read(&self.telemetry, &service.id, latest_start..saved)
+        let latest = stored_window::read(&self.telemetry, &id, latest_start..saved)
             .await
             .unwrap_or_default();
 

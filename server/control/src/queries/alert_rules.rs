@@ -1,8 +1,8 @@
 //! Lists alert rules, and says which of them can no longer act.
 
 use fusebox_api::{AlertRule, Page};
-use fusebox_domain::Result;
-use fusebox_shared::{Name, switch::SwitchKind};
+use fusebox_domain::{Result, overrides::guards};
+use fusebox_shared::{Name, audience::Audience, switch::SwitchKind};
 use fusebox_store::{self as store, Store};
 
 use crate::{paging::Paging, registry::Registry};
@@ -18,7 +18,8 @@ pub async fn list(
         .await?
         .readable;
     for rule in &mut rules {
-        rule.problem = problem(registry, &environment, rule);
+        rule.problem = problem(registry, &environment, rule)
+            .or_else(|| guard_problem(registry, &environment, rule));
     }
     paging.of(rules, |rule| rule.name.to_string())
 }
@@ -36,4 +37,12 @@ pub fn problem(registry: &Registry, environment: &Name, rule: &AlertRule) -> Opt
         "The policy of {} declares no brownout called {}.",
         rule.service, rule.switch
     ))
+}
+
+/// Says which guard would refuse the rule's brownout now, if any would.
+fn guard_problem(registry: &Registry, environment: &Name, rule: &AlertRule) -> Option<String> {
+    let current = registry.find(environment, &rule.service)?.current();
+    let audience = Audience::from(rule.selector.clone());
+    let breach = guards::breach_by(&current, &current, &rule.switch, &audience)?;
+    Some(breach.sentence(&rule.service))
 }

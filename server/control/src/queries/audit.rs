@@ -35,7 +35,7 @@ pub async fn list(
         Some(environment) => authorize(
             caller.principal(),
             Permission::View,
-            Scope::Environment(environment),
+            Scope::Within(environment),
         )?,
         None => filter.environment = caller.environment.clone(),
     }

@@ -5,7 +5,11 @@ use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Duration};
 use fusebox_api::{AuditEntry, Figure, ForcedSpan, History};
 use fusebox_domain::{Error, Result, ids::ServiceId, overrides::forced_spans::forced_spans};
 use fusebox_host::clock::now;
-use fusebox_shared::{Time, quantity, slice};
+use fusebox_shared::{
+    Time,
+    labels::{Label, Labels},
+    quantity, slice,
+};
 use fusebox_store as store;
 use fusebox_store::{Store, history};
 use fusebox_telemetry::{
@@ -15,6 +19,7 @@ use fusebox_telemetry::{
     floor,
     peaks::{PeakSet, Scope},
     row::Row,
+    service_telemetry::ServiceTelemetry,
 };
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
@@ -41,6 +46,8 @@ pub struct HistoryQuery {
     pub dependency: String,
     /// Whether to leave out the time before the service's first data.
     pub fit: bool,
+    /// If set, the figures are those of the instances that have this label.
+    pub label: Option<Label>,
 }
 
 struct StoredHistory {
@@ -63,6 +70,7 @@ pub async fn get(
         until,
         dependency,
         fit,
+        label,
     }: HistoryQuery,
 ) -> Result<History> {
     let length = parse_length(last.as_deref().unwrap_or("15m"))?;
@@ -72,6 +80,11 @@ pub async fn get(
             "a name holds no control characters",
         ));
     }
+    let (id, figures) = match &label {
+        Some(label) => (service.id.of_group(label), find_group(&service, label)?),
+        None => (service.id.clone(), service.telemetry.clone()),
+    };
+    let labels = label.map(Labels::from).unwrap_or_default();
     let saved_until = service
         .telemetry
         .saved_until()
@@ -82,7 +95,7 @@ pub async fn get(
         .await
         .map_err(|_| Error::unavailable("busy", "Too many charts are being drawn. Try again."))?;
 
-    let stored = read(telemetry, &service.id, asked, fit, &dependency)
+    let stored = read(telemetry, &id, asked, fit, &dependency)
         .await
         .map_err(|error| {
             tracing::error!(%error, "history cannot be read");
@@ -95,12 +108,39 @@ pub async fn get(
     let axis = stored.axis;
     let shown = axis.from..until.map_or(i64::MAX, |_| axis.until);
     let changes = read_changes(registry, store, &service, &dependency, shown.clone()).await?;
-    let forced = read_forced_breakers(store, &service, &dependency, shown).await?;
+    let forced = read_forced_breakers(store, &service, &dependency, &labels, shown).await?;
     let building = spawn_blocking(move || {
         let _permit = permit;
-        build(&service, stored, &dependency, saved_until, changes, forced)
+        build(
+            &service,
+            &figures,
+            stored,
+            &dependency,
+            saved_until,
+            changes,
+            forced,
+        )
     });
     building.await.map_err(Error::internal)
+}
+
+/// Finds the figures of the instances that have `label`. The error suggests the nearest label.
+fn find_group(service: &ServiceHandle, label: &Label) -> Result<Arc<ServiceTelemetry>> {
+    service.telemetry.group(label).ok_or_else(|| {
+        let known: Vec<String> = service
+            .telemetry
+            .groups()
+            .iter()
+            .map(|(label, _)| label.to_string())
+            .collect();
+        let place = format!("The history of {}", service.id.name);
+        Error::unknown(
+            "label",
+            &label.to_string(),
+            &place,
+            known.iter().map(String::as_str),
+        )
+    })
 }
 
 /// Returns the length in milliseconds.
@@ -184,6 +224,7 @@ async fn read_forced_breakers(
     store: &Store,
     service: &ServiceHandle,
     dependency: &str,
+    labels: &Labels,
     range: Range<i64>,
 ) -> Result<Vec<ForcedSpan>> {
     let current = service.current();
@@ -192,7 +233,7 @@ async fn read_forced_breakers(
     let db = &mut *store.reader().await?;
     let mut entries = store::audit::of_forced_breakers(db, &service.id, since, MAX_CHANGES).await?;
     entries.reverse();
-    let mut spans = forced_spans(&entries, &current.overrides);
+    let mut spans = forced_spans(&entries, &current.overrides, labels);
     // An override on a dependency or a route also forces the breakers of its slices.
     let owner = current
         .stable_policy()
@@ -233,6 +274,7 @@ fn steps_and_peaks(stored: &StoredHistory, selected: Scope<'_>) -> (SeriesSet, P
 
 fn build(
     service: &ServiceHandle,
+    figures: &ServiceTelemetry,
     stored: StoredHistory,
     dependency: &str,
     saved_until: i64,
@@ -257,7 +299,7 @@ fn build(
     }
 
     let current = service.current();
-    let assessment = service.telemetry.assessment();
+    let assessment = figures.assessment();
     let mut slos = Vec::new();
     for (name, slo) in current
         .stable_policy()

@@ -16,6 +16,7 @@ pub mod policy_checks;
 pub mod rollouts;
 pub mod services;
 pub mod targets;
+pub mod teams;
 pub mod tokens;
 pub mod troubles;
 pub mod users;

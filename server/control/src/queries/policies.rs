@@ -149,7 +149,7 @@ fn effective_overrides(view: View<'_>, instance: Name) -> Result<Effective> {
     }
     for active in &current.overrides {
         if agent.obeys(active) {
-            let value = format!("{}, by {}", active.position(), active.source.name);
+            let value = format!("{}, by {}", active.state(), active.source.name);
             above.push(Setting {
                 field: active.control().to_string(),
                 value,

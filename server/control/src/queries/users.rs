@@ -39,6 +39,8 @@ pub fn describe_session(registry: &Registry, caller: Caller, is_demo: bool) -> S
         None
     };
     Session {
+        rights: caller.rights(),
+        is_person: caller.is_person,
         source: caller.source,
         role: caller.role,
         has_password,

@@ -10,7 +10,7 @@
 //! lock, so a change must be short. Slow work, such as lint, belongs before it.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -23,12 +23,13 @@ use fusebox_domain::{
     model::{ack_tracker::AckTracker, service_revision::ServiceRevision},
 };
 use fusebox_host::clock::now;
-use fusebox_shared::Time;
+use fusebox_shared::{Name, Time};
 use fusebox_store as store;
 use fusebox_store::{
     Connection, Transaction,
     answers::StoredResponse,
     changes::{Invalidations, LogPosition},
+    outbox::Addressed,
     writes::Writes,
 };
 use serde::Serialize;
@@ -38,7 +39,10 @@ use tokio::{
 };
 
 use super::{Writer, cache_sync::Update, idempotency::IdempotencyLock};
-use crate::registry::ServiceHandle;
+use crate::{
+    cluster::version::{self, Feature},
+    registry::ServiceHandle,
+};
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 /// The code with which a draft's commit fails if another change has touched one of its services.
@@ -52,7 +56,7 @@ pub struct Change {
     transaction: Transaction,
     idempotency_lock: Option<Arc<IdempotencyLock>>,
     audit_events: Vec<AuditEvent>,
-    notices: Vec<Notice>,
+    notices: Vec<Addressed>,
     services: BTreeMap<ServiceId, Staged>,
     writes: Writes,
     invalidations: Invalidations,
@@ -201,6 +205,15 @@ impl Change {
         Ok(change)
     }
 
+    pub fn writer(&self) -> &Writer {
+        &self.writer
+    }
+
+    /// Refuses the change, with the reason, unless every live replica can read what `feature` stores.
+    pub async fn require(&mut self, feature: Feature) -> Result<()> {
+        version::require(&mut self.transaction, &self.writer.cluster, feature).await
+    }
+
     pub fn db(&mut self) -> &mut Connection {
         &mut self.transaction
     }
@@ -237,8 +250,26 @@ impl Change {
     }
 
     /// Sends a notice about something that has no audit entry. An audit entry makes its own notice.
-    pub fn notify(&mut self, notice: Notice) {
-        self.notices.push(notice);
+    /// It goes to the destinations of these `teams`, and to those of the whole environment.
+    pub fn notify(&mut self, notice: Notice, teams: BTreeSet<Name>) {
+        self.notices.push(Addressed { notice, teams });
+    }
+
+    /// Returns the teams that own these services. With none named, it is those of all the services
+    /// that this change touches.
+    fn teams_of(&self, environment: &str, services: &[Name]) -> BTreeSet<Name> {
+        if services.is_empty() {
+            return self
+                .services
+                .values()
+                .filter_map(|staged| staged.next.team.clone())
+                .collect();
+        }
+        let registry = &self.writer.registry;
+        services
+            .iter()
+            .filter_map(|name| registry.team_of(environment, name))
+            .collect()
     }
 
     pub fn audit(&mut self, event: AuditEvent) {
@@ -260,9 +291,9 @@ impl Change {
                 saved_at: self.now,
                 source: self.source.clone(),
                 action,
+                pending: fleet.pending(subject.selector(), Instant::now()),
                 subject,
                 applied: 0,
-                pending: fleet.pending(Instant::now()),
             };
             let receipt = fleet.receipt(&tracker, &next, Instant::now());
             (tracker, receipt)
@@ -327,12 +358,14 @@ impl Change {
         let statements = self
             .writes
             .take_with_audit(self.now, &self.source, &self.audit_events)?;
-        self.notices
-            .extend(fusebox_domain::notifications::for_audit_events(
-                &self.audit_events,
-                &self.source,
-                self.now,
-            ));
+        for (notice, services) in fusebox_domain::notifications::for_audit_events(
+            &self.audit_events,
+            &self.source,
+            self.now,
+        ) {
+            let teams = self.teams_of(&notice.environment, &services);
+            self.notify(notice, teams);
+        }
         let lock = match self.lock {
             WriteLock::Held(lock) => lock,
             WriteLock::NotYet(at_start) => {

@@ -1,14 +1,14 @@
 //! Keeps access from coming back when the store goes backwards.
 //!
 //! An older copy of the store still has the tokens that were revoked since, the users who were
-//! disabled or demoted, old passwords, and sessions that have ended. If a newer [`Directory`] is at
+//! disabled or demoted, grants that were removed, old passwords, and sessions that have ended. If a newer [`Directory`] is at
 //! hand, those changes are made again. It comes from the store that a restore replaces, from a
 //! running server's memory, or from the file that [`super::side_file`] keeps. Whatever no newer
 //! directory vouches for keeps its access, and awaits an admin's review.
 
 use fusebox_api::{Action, Token, User};
 use fusebox_domain::{
-    access::{Account, Directory, withdrawals::Names},
+    access::{Account, Directory, grants, withdrawals::Names},
     audit::{AuditEvent, system_source},
 };
 use fusebox_shared::Time;
@@ -75,6 +75,8 @@ pub async fn withdraw_again(db: &mut Connection, newer: &Directory, now: Time) -
         withdrawn.users.push(name.to_string());
     }
 
+    withdraw_grants(db, &older, newer, now).await?;
+
     for hash in older.sessions.keys() {
         if !newer.sessions.contains_key(hash) {
             store::access::end_session(db, hash).await?;
@@ -85,6 +87,33 @@ pub async fn withdraw_again(db: &mut Connection, newer: &Directory, now: Time) -
     store::reviews::record_check(db, now).await?;
     withdrawn.tokens.sort();
     Ok(withdrawn)
+}
+
+/// Removes the grants that `newer` has seen and no longer has, and takes users out of the groups that
+/// they have left.
+async fn withdraw_grants(
+    db: &mut Connection,
+    older: &Directory,
+    newer: &Directory,
+    now: Time,
+) -> Result<()> {
+    for grant in &older.grants {
+        if grant.created_at <= newer.as_of && newer.grants.iter().all(|kept| kept.id != grant.id) {
+            store::teams::remove_grant(db, &grant.id).await?;
+            audit(db, grants::removal_event(grant), now).await?;
+        }
+    }
+    for (user, groups) in &older.groups {
+        let kept = newer
+            .groups
+            .get(user)
+            .map(|known| groups & known)
+            .unwrap_or_default();
+        if kept != *groups {
+            store::teams::set_groups(db, user, &kept).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Returns the account with the lower of its two roles and its newer password. It is disabled if

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use fusebox_api::Source;
-use fusebox_domain::Result;
+use fusebox_domain::{Result, access::permissions::Permission};
 use serde::Serialize;
 
 use super::{
@@ -11,6 +10,7 @@ use super::{
     change::{Change, OVERTAKEN},
     idempotency::IdempotencyLock,
 };
+use crate::{auth::Caller, registry::ServiceHandle};
 
 /// A large change is tried as a draft at most this many times.
 const MAX_DRAFTS: usize = 3;
@@ -19,19 +19,19 @@ const MAX_DRAFTS: usize = 3;
 /// one.
 pub struct WriteRequest {
     pub writer: Arc<Writer>,
-    pub source: Source,
+    pub caller: Caller,
     idempotency_lock: Option<Arc<IdempotencyLock>>,
 }
 
 impl WriteRequest {
     pub fn new(
         writer: Arc<Writer>,
-        source: Source,
+        caller: Caller,
         idempotency_lock: Option<Arc<IdempotencyLock>>,
     ) -> Self {
         Self {
             writer,
-            source,
+            caller,
             idempotency_lock,
         }
     }
@@ -39,17 +39,29 @@ impl WriteRequest {
     pub async fn begin(&self) -> Result<Change> {
         Change::begin(
             &self.writer,
-            self.source.clone(),
+            self.caller.source.clone(),
             self.idempotency_lock.clone(),
         )
         .await
+    }
+
+    /// Begins a change to one service, if the caller has `permission` for it. That is checked under
+    /// the write lock, so the service cannot move to another team in between.
+    pub async fn begin_on(
+        &self,
+        service: &ServiceHandle,
+        permission: Permission,
+    ) -> Result<Change> {
+        let change = self.begin().await?;
+        self.caller.require(permission, service.current().asset())?;
+        Ok(change)
     }
 
     /// See [`Change::begin_large`].
     pub async fn begin_large(&self) -> Result<Change> {
         Change::begin_large(
             &self.writer,
-            self.source.clone(),
+            self.caller.source.clone(),
             self.idempotency_lock.clone(),
         )
         .await
@@ -64,7 +76,7 @@ impl WriteRequest {
         for _ in 0..MAX_DRAFTS {
             let draft = Change::draft(
                 &self.writer,
-                self.source.clone(),
+                self.caller.source.clone(),
                 self.idempotency_lock.clone(),
             )
             .await?;

@@ -1,12 +1,14 @@
-//! Holds the users, sessions and tokens that requests are authenticated against.
+//! Holds the users, sessions and tokens that requests are authenticated against, and the teams and
+//! grants that say what they may change.
 
+pub mod grants;
 pub mod people;
 pub mod permissions;
 pub mod withdrawals;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use fusebox_api::{Source, SourceKind, Token, User};
+use fusebox_api::{Grant, Source, SourceKind, Token, User};
 use fusebox_shared::{Name, Time};
 
 /// Every user, session and token. Sessions and tokens are keyed by the hash of their secret.
@@ -14,6 +16,12 @@ pub struct Directory {
     pub users: BTreeMap<Name, Account>,
     pub sessions: HashMap<String, UserSession>,
     pub tokens: HashMap<String, Token>,
+    /// When each team was created.
+    pub teams: BTreeMap<Name, Time>,
+    pub grants: Vec<Grant>,
+    /// The groups that each user of single sign-on had at their last sign-in, among those that then
+    /// had a grant.
+    pub groups: BTreeMap<Name, BTreeSet<String>>,
     pub unreviewed: Unreviewed,
     /// The time of the newest change that the store had when this was read.
     pub as_of: Time,
@@ -48,6 +56,9 @@ impl Default for Directory {
             users: BTreeMap::new(),
             sessions: HashMap::new(),
             tokens: HashMap::new(),
+            teams: BTreeMap::new(),
+            grants: Vec::new(),
+            groups: BTreeMap::new(),
             unreviewed: Unreviewed::default(),
             as_of: Time(0),
         }

@@ -48,8 +48,7 @@ fn may_have_made(maker: &Token, token: &Token) -> bool {
 impl Directory {
     /// Whether one person can be behind both sources.
     pub fn is_same_person(&self, first: &Source, second: &Source) -> bool {
-        let is_same_source = first.kind == second.kind && first.id == second.id;
-        is_same_source
+        first.is(second)
             || !self
                 .names_behind(first)
                 .is_disjoint(&self.names_behind(second))

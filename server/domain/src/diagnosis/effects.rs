@@ -186,7 +186,7 @@ pub(super) fn prior_changes<'a>(
         };
         let engagement = |engaged: &Override| {
             let (who, control) = (engaged.source.label(), engaged.control());
-            format!("{who} set {control} to {}.", engaged.position())
+            format!("{who} set {control} to {}.", engaged.state())
         };
         if let Some(policy) = &service.changes.policy {
             let version = policy.to.version;

@@ -4,9 +4,9 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use fusebox_api::{ActiveOverride, Edge, Switch};
 use fusebox_shared::{Name, Time, control::Control, policy::Policy};
-use fusebox_telemetry::{
-    health::Assessment,
-    health::symptoms::{Attempts, CallSymptoms, Episode, RequestSymptoms},
+use fusebox_telemetry::health::{
+    Assessment,
+    symptoms::{Attempts, CallSymptoms, Episode, RequestSymptoms},
 };
 
 use super::RecentChanges;
@@ -161,7 +161,10 @@ impl<'a> Call<'a> {
 
     /// Whether a switch has stopped these calls. Any failures in their counts are then old.
     pub fn is_cut_off(self) -> bool {
-        self.symptoms.is_idle && self.switches().any(|switch| switch.position.percent == 100)
+        self.symptoms.is_idle
+            && self
+                .switches()
+                .any(|switch| switch.general_position().percent == 100)
     }
 
     /// Returns the episode, if these calls are going wrong now.

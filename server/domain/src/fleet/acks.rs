@@ -151,6 +151,10 @@ impl AckTracker {
     /// Counts an agent's last acknowledgement, if it is of this revision or a later one, and
     /// returns whether anything changed. An agent that is "never confirmed" stays so.
     pub(super) fn record_ack(&mut self, id: &AgentId, agent: &AgentState) -> bool {
+        if !agent.may_match(self.subject.selector()) {
+            return self.pending.named.remove(id).is_some();
+        }
+
         let Some(pending) = self
             .pending
             .named

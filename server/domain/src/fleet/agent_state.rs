@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Instant};
 use fusebox_api::{InstanceState, Override, Subject};
 use fusebox_shared::{
     control::{Control, ControlKind, ControlState},
+    labels::Labels,
     protocol::{Ack, Revision, STALE_AFTER, Status},
 };
 
@@ -110,6 +111,22 @@ impl AgentState {
         self.heard && !self.is_silent(now)
     }
 
+    /// Returns `None` until the agent has reported to this server.
+    pub fn labels(&self) -> Option<&Labels> {
+        self.status.as_ref().map(|status| &status.labels)
+    }
+
+    /// Whether the agent is known to have the labels of `selector`.
+    pub fn matches(&self, selector: &Labels) -> bool {
+        selector.is_empty() || self.labels().is_some_and(|labels| selector.matches(labels))
+    }
+
+    /// Whether the agent has those labels, or has yet to say. It is counted until it has, so that a
+    /// receipt never leaves out an agent that it should wait for.
+    pub fn may_match(&self, selector: &Labels) -> bool {
+        self.labels().is_none_or(|labels| selector.matches(labels))
+    }
+
     pub fn ack(&self) -> Option<&Ack> {
         self.status.as_ref()?.ack.as_ref()
     }
@@ -122,7 +139,8 @@ impl AgentState {
     /// Returns the state in which a diverged agent keeps `control`.
     fn kept(&self, control: &Control) -> Option<ControlState> {
         let kept = self.ack()?.conflict.iter().flatten();
-        kept.filter(|active| active.control() == *control)
+        let labels = self.labels()?;
+        kept.filter(|active| active.control() == *control && active.audience.covers_agent(labels))
             .map(|active| active.position())
             .max()
     }
@@ -183,6 +201,7 @@ impl AgentState {
     /// Whether an override is in force on this agent.
     pub fn obeys(&self, active: &Override) -> bool {
         self.answered >= Some(active.revision)
+            && self.matches(&active.audience.selector)
             && self
                 .rejection_of(std::slice::from_ref(&active.id))
                 .is_none()
@@ -201,6 +220,7 @@ impl AgentState {
                 control,
                 position,
                 overrides,
+                ..
             } => match self.pin(control) {
                 Some(pin) if pin.percent != position.percent => {
                     Some(format!("its emergency file holds {control} at {pin}"))

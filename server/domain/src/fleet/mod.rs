@@ -8,6 +8,7 @@ mod acks;
 pub mod agent_state;
 pub mod checks;
 pub mod clock;
+pub mod labels;
 pub mod merge_acks;
 pub mod outdated;
 mod receipt;
@@ -24,7 +25,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fusebox_shared::protocol::{Revision, STALE_AFTER, Status};
+use fusebox_shared::{
+    labels::Labels,
+    protocol::{Revision, STALE_AFTER, Status},
+};
 
 use self::{agent_state::AgentState, restarts::SameNameAgent, unready::UnreadyStarts};
 use crate::{
@@ -101,13 +105,13 @@ impl Fleet {
             .map_or(0, |(number, _)| *number)
     }
 
-    /// Returns the agents that must acknowledge a change that is saved now.
-    pub fn pending(&self, now: Instant) -> PendingAcks {
-        PendingAcks::of(
-            self.agents
-                .iter()
-                .map(|(id, agent)| (id, agent.is_silent(now))),
-        )
+    /// Returns the agents that must acknowledge a change for `selector` that is saved now.
+    pub fn pending(&self, selector: &Labels, now: Instant) -> PendingAcks {
+        let matching = self
+            .agents
+            .iter()
+            .filter(|(_, agent)| agent.may_match(selector));
+        PendingAcks::of(matching.map(|(id, agent)| (id, agent.is_silent(now))))
     }
 
     /// Starts tracking the revisions up to `newest` that are not tracked yet. A new revision also
@@ -129,10 +133,11 @@ impl Fleet {
                 continue;
             }
             let has_whole_audience = tracker.applied == 0;
+            let selector = tracker.subject.selector();
             let live = self
                 .agents
                 .iter()
-                .filter(|(_, agent)| agent.is_live(now))
+                .filter(|(_, agent)| agent.is_live(now) && agent.may_match(selector))
                 .map(|(id, _)| id);
             if has_whole_audience && number > newest_known && tracker.pending.add_missing(live) {
                 self.unsaved_trackers.insert(number);
@@ -183,11 +188,15 @@ impl Fleet {
             return;
         };
         let stale_since = agent.last_seen + STALE_AFTER;
-        self.update_trackers(|open| {
-            open.has_whole_audience
+        for (number, open) in &mut self.trackers {
+            if open.has_whole_audience
                 && open.opened_at >= stale_since
+                && agent.may_match(open.tracker.subject.selector())
                 && open.tracker.pending.name_stale(id)
-        });
+            {
+                self.unsaved_trackers.insert(*number);
+            }
+        }
     }
 
     /// Adds an agent to the receipts that were opened without it while it ran an earlier revision.
@@ -201,12 +210,15 @@ impl Fleet {
             return;
         }
         agent.counted_from = missed.start;
-        self.update_trackers(|open| {
-            missed.contains(&open.tracker.revision.number)
-                && open.has_whole_audience
+        for (number, open) in self.trackers.range_mut(missed) {
+            if open.has_whole_audience
                 && now.duration_since(open.opened_at) < STALE_AFTER
+                && agent.may_match(open.tracker.subject.selector())
                 && open.tracker.pending.add_missing([id])
-        });
+            {
+                self.unsaved_trackers.insert(*number);
+            }
+        }
     }
 
     /// Records a sign of life from an agent that is already known.

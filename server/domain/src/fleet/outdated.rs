@@ -87,8 +87,29 @@ fn reject_enforced_by(
     }
 }
 
+/// An agent that is too old for scoped overrides rejects them all as being of an unknown kind. This
+/// keeps only the rejections that matter, and gives them their real reason.
+fn explain_scoped_rejections(status: &mut Status, current: &ServiceRevision) {
+    let Some(ack) = &mut status.ack else { return };
+    ack.overrides_rejected.retain_mut(|rejection| {
+        let mut overrides = current.overrides.iter();
+        let Some(active) = overrides.find(|active| rejection.id.as_ref() == Some(&active.id)) else {
+            return true;
+        };
+        if !active.audience.keys.is_empty() && status.policy_level < POLICY_LEVEL {
+            rejection.reason = "it is too old to apply an override to some keys, so it degrades none of them: upgrade it".into();
+        }
+        active.audience.selector.matches(&status.labels)
+    });
+}
+
 /// Adds to an agent's acknowledgement whatever it has accepted and cannot enforce.
 pub fn add_rejections(status: &mut Status, current: &ServiceRevision) {
+    reject_unenforced(status, current);
+    explain_scoped_rejections(status, current);
+}
+
+fn reject_unenforced(status: &mut Status, current: &ServiceRevision) {
     let Some(ack) = &mut status.ack else { return };
     let running = status
         .policy_version
@@ -141,6 +162,7 @@ mod tests {
             service_revision::PolicyVersion,
         },
     };
+    use fusebox_shared::audience::Audience;
 
     fn version(version: u64, more: &str) -> Arc<PolicyVersion> {
         let text = format!("service: a\ndependencies: {{ db: {{ timeout: 1s{more} }} }}");
@@ -172,6 +194,7 @@ mod tests {
             kind: OverrideKind::ForceOpen,
             target: name("db.charge"),
             percent: Percent::ALL,
+            audience: Audience::default(),
             source: system_source(),
             reason: "A test".into(),
             engaged_at: Time(0),

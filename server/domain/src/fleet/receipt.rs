@@ -7,7 +7,7 @@ use fusebox_api::{Receipt, ReceiptState, Straggler, StragglerState, Subject, Swi
 
 use super::{Fleet, acks::MAX_NAMED_STALE, agent_state::AgentState, traffic};
 use crate::model::{
-    ack_tracker::{AckState, AckTracker},
+    ack_tracker::{AckState, AckTracker, PendingAck},
     service_revision::ServiceRevision,
 };
 
@@ -21,6 +21,8 @@ impl Fleet {
         current: &ServiceRevision,
         now: Instant,
     ) -> Receipt {
+        let extended = self.with_later_agents(tracker, current, now);
+        let tracker = extended.as_ref().unwrap_or(tracker);
         let is_rejection = |answer: &AckState| matches!(answer, AckState::Rejected(_));
         let rejected = tracker
             .pending
@@ -55,18 +57,20 @@ impl Fleet {
                     .and_then(|open| open.record.revision);
                 (step != Some(tracker.revision.number), None)
             }
+            Subject::Override { .. } if has_moved_on(&tracker.subject, current) => (true, None),
             Subject::Override {
-                control, position, ..
-            } if current.position(control) != *position => (true, None),
-            Subject::Override {
-                control, position, ..
+                control, audience, ..
             } => {
                 let applied_on = self.agents().values().filter(|agent| {
                     agent.answered >= Some(tracker.revision.number)
                         && agent.is_live(now)
+                        && agent.matches(&audience.selector)
                         && agent.objection(&tracker.subject).is_none()
                 });
-                (false, traffic::through(applied_on, control, *position))
+                (
+                    false,
+                    traffic::through(applied_on, control, &current.overrides),
+                )
             }
         };
         let is_its_use = |used: &&SwitchUse| {
@@ -90,6 +94,51 @@ impl Fleet {
             traffic,
             relief: current.uses.iter().find(is_its_use).cloned(),
         }
+    }
+
+    /// For a change to some labels that is still in force, returns the tracker with the matching
+    /// agents that have started since. One that replaces an agent which had applied the change is
+    /// not counted twice.
+    fn with_later_agents(
+        &self,
+        tracker: &AckTracker,
+        current: &ServiceRevision,
+        now: Instant,
+    ) -> Option<AckTracker> {
+        let selector = tracker.subject.selector();
+        if selector.is_empty() || has_moved_on(&tracker.subject, current) {
+            return None;
+        }
+        let revision = tracker.revision.number;
+        let mut extended = tracker.clone();
+        let mut applying = 0;
+        for (id, agent) in self.agents() {
+            if !agent.is_live(now)
+                || !agent.matches(selector)
+                || tracker.pending.named.contains_key(id)
+            {
+                continue;
+            }
+            let answer = match agent.objection(&tracker.subject) {
+                _ if agent.answered < Some(revision) => AckState::Awaited,
+                Some(why) => AckState::Rejected(why),
+                None => {
+                    applying += 1;
+                    continue;
+                }
+            };
+            if agent.counted_from > revision {
+                extended.pending.named.insert(
+                    id.clone(),
+                    PendingAck {
+                        stale_before: false,
+                        answer,
+                    },
+                );
+            }
+        }
+        extended.applied = tracker.applied.max(applying);
+        Some(extended)
     }
 
     /// Lists the agents that have not applied the revision, worst first. Each kind has its own
@@ -147,4 +196,10 @@ fn state_of<'a>(
         (AckState::Awaited, Some(agent)) if agent.is_live(now) => (StragglerState::Waiting, None),
         (AckState::Awaited, Some(_)) => (StragglerState::Stale, None),
     }
+}
+
+/// Whether the subject is a control that is now in another state.
+fn has_moved_on(subject: &Subject, current: &ServiceRevision) -> bool {
+    matches!(subject, Subject::Override { control, position, audience, .. }
+        if current.position_for(control, audience) != *position)
 }

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use fusebox_api::{Action, Receipt, ReceiptState, StragglerState};
 use fusebox_shared::{
     Name, Time,
+    audience::Audience,
     control::{ControlKind, ControlState},
+    labels::Labels,
     protocol::{Ack, Origin, Rejection, Revision, Status},
 };
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -64,11 +66,12 @@ impl Fixture {
             saved_at: Time(0),
             source: system_source(),
             action: Action::Release,
-            subject: self
-                .current
-                .subject(&ControlKind::Switch.on(&"s".parse().unwrap())),
+            subject: self.current.subject(
+                &ControlKind::Switch.on(&"s".parse().unwrap()),
+                Audience::default(),
+            ),
             applied: 0,
-            pending: self.fleet.pending(self.now),
+            pending: self.fleet.pending(&Labels::default(), self.now),
         };
         self.fleet.open(&self.current.revision, [tracker], self.now);
         self.current.revision.number
@@ -88,6 +91,7 @@ impl Fixture {
             uptime_ms: self.now.duration_since(self.began).as_millis() as u64 + 1,
             agent_version: String::new(),
             policy_level: 0,
+            labels: Labels::default(),
             slices: [].into(),
             origin: Some(Origin::Server),
             no_snapshot_ms: 0,

@@ -4,11 +4,11 @@
 //! agent. A window never spans a change of its control, because traffic from before the change
 //! would hide whether it worked.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
-use fusebox_api::Traffic;
+use fusebox_api::{Override, Traffic};
 use fusebox_shared::{
-    control::{Control, ControlKind, ControlState},
+    control::{Control, ControlKind},
     counters::{Counter, Counts},
     protocol::{Share, Status},
 };
@@ -23,10 +23,33 @@ const MAX_SAMPLES: usize = 8;
 /// One agent's cumulative totals for one control.
 #[derive(Clone, Copy)]
 pub struct Reading {
-    /// A window starts afresh when this changes. For a switch it is the share that the agent
-    /// degrades, and otherwise it is the agent's revision.
+    /// A window starts afresh when this changes. For a switch it is the [`switch_generation`], and
+    /// otherwise it is the agent's revision.
     generation: u64,
     totals: Share,
+}
+
+/// Combines the share that an agent degrades with the number of keys that it degrades by name.
+fn switch_generation(percent: u8, keys: u32) -> u64 {
+    u64::from(keys) * 1000 + u64::from(percent)
+}
+
+/// Returns the generation that a switch has on an agent once it has applied `overrides`.
+fn expected_generation(agent: &AgentState, control: &Control, overrides: &[Override]) -> u64 {
+    if let Some(pin) = agent.pin(control) {
+        return switch_generation(pin.percent, 0);
+    }
+    let mut percent = 0;
+    let mut keys = BTreeSet::new();
+    for active in overrides {
+        if active.is_on(control) && agent.matches(&active.audience.selector) {
+            keys.extend(active.audience.keys.iter());
+            if active.audience.keys.is_empty() {
+                percent = percent.max(active.percent.get());
+            }
+        }
+    }
+    switch_generation(percent, keys.len() as u32)
 }
 
 /// Returns a reading for every control that a status measures.
@@ -48,7 +71,7 @@ pub fn readings(status: &Status) -> Vec<(Control, Reading)> {
     for (name, counts) in &status.switches {
         read(
             ControlKind::Switch.on(name),
-            counts.percent.into(),
+            switch_generation(counts.percent, counts.keys),
             counts.evaluations,
             counts.degraded,
         );
@@ -140,16 +163,16 @@ fn sum(windows: impl Iterator<Item = Traffic>) -> Option<Traffic> {
 }
 
 /// Sums the agents' recent traffic through `control`. For a switch, an agent counts only if the
-/// switch is at `position` on it, or where its emergency file holds it.
+/// switch is where `overrides` put it, or where its emergency file holds it.
 pub fn through<'a>(
     agents: impl Iterator<Item = &'a AgentState>,
     control: &Control,
-    position: ControlState,
+    overrides: &[Override],
 ) -> Option<Traffic> {
     sum(agents.filter_map(|agent| {
         let (generation, traffic) = agent.samples.get(control)?.window()?;
         (control.lever != ControlKind::Switch
-            || generation == u64::from(agent.pin(control).unwrap_or(position).percent))
+            || generation == expected_generation(agent, control, overrides))
         .then_some(traffic)
     }))
 }

@@ -64,7 +64,7 @@ pub fn strip_status(status: &mut Value) -> bool {
         shed.retain(|priority, _| !unknown.find::<Priority>(&Value::from(priority.as_str())));
     }
     if let Some(kept) = items(status, "/ack/conflict") {
-        kept.retain(|active| !unknown.find::<OverrideKind>(&active["kind"]));
+        kept.retain(|active| !unknown.find::<OverrideKind>(kind_of(active)));
     }
     // A receipt must still know that the emergency file holds the switch, so its share is kept.
     for position in fields(status, "/emergency")
@@ -106,4 +106,9 @@ pub fn strip_relayed(message: &mut Value) {
     if let Some(status) = message.pointer_mut("/status/status") {
         strip_status(status);
     }
+}
+
+/// Returns the kind of an override in a snapshot, whether or not it is scoped.
+pub fn kind_of(entry: &Value) -> &Value {
+    entry.get("scoped_kind").unwrap_or(&entry["kind"])
 }

@@ -18,7 +18,7 @@ use fusebox_shared::{
 use super::item;
 use crate::{
     ids::ServiceId,
-    model::service_revision::ServiceRevision,
+    model::{glass_break::GlassBreak, service_revision::ServiceRevision},
     secret,
     views::{View, health::is_failing},
 };
@@ -82,6 +82,20 @@ pub fn handed(
         name,
         item,
         outcome: None,
+    }
+}
+
+/// Describes broken glass that no owner has acknowledged yet.
+pub fn broken_glass(glass: &GlassBreak) -> Item {
+    let GlassBreak { id, by, what, .. } = glass;
+    let words = format!(
+        "{by}, who has no role for this service, broke glass and {what}. This stays here until an owner acknowledges it."
+    );
+    Item {
+        key: format!("{}{id}", Item::GLASS_KEY),
+        at: Some(glass.at),
+        reason: Some(glass.reason.clone()),
+        ..item(&glass.service, ItemKind::BreakGlass, words)
     }
 }
 

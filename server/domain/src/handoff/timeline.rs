@@ -7,7 +7,7 @@ use std::{
 
 use fusebox_api::{Action, AuditEntry, Event, Item, ItemKind, links};
 use fusebox_shared::{
-    Time,
+    Name, Time,
     text::{listed, truncate},
     time::humanize,
 };
@@ -44,7 +44,7 @@ fn group_key(entry: &AuditEntry) -> Option<String> {
         .iter()
         .any(|state| state["source"]["kind"] == "bulk");
     let what = match (family, entry.action) {
-        ("note" | "handoff", _) | (_, Action::TakeOver) => return None,
+        ("note" | "handoff" | "glass", _) | (_, Action::TakeOver) => return None,
         (_, Action::RollBack | Action::StepBack) => format!("alone {}", entry.id),
         ("override", _) if is_of_bulk => return Some(format!("bulk {}", bulk_id(entry))),
         ("bulk", _) => return Some(format!("bulk {}", entry.target.as_deref()?)),
@@ -117,6 +117,27 @@ fn group_item(group: &[AuditEntry]) -> Option<Item> {
         },
         ..bare(matter, lead.sentence(), links::of(lead).unwrap_or(page))
     })
+}
+
+/// Keeps the entries about these services, and those of the bulk changes that touched them.
+pub fn keep_about(entries: &mut Vec<AuditEntry>, services: &BTreeSet<&Name>) {
+    let is_theirs = |entry: &AuditEntry| {
+        entry
+            .service
+            .as_ref()
+            .is_some_and(|name| services.contains(name))
+    };
+    let theirs = entries.iter().filter(|entry| is_theirs(entry));
+    let sources: BTreeSet<String> = theirs.map(|entry| bulk_id(entry).into()).collect();
+    entries.retain(|entry| {
+        let is_bulk = matches!(entry.action, Action::EngageBulk | Action::ReleaseBulk);
+        is_theirs(entry)
+            || (is_bulk
+                && entry
+                    .target
+                    .as_deref()
+                    .is_some_and(|id| sources.contains(id)))
+    });
 }
 
 /// Groups the shift's audit entries, which are given newest first.

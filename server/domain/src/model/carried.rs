@@ -5,7 +5,7 @@
 
 use fusebox_api::UnknownOverride;
 use fusebox_shared::{Time, text::quoted};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::service_revision::ServiceRevision;
 use crate::ids::ServiceId;
@@ -16,6 +16,8 @@ pub struct CarriedOverride {
     pub id: String,
     pub version: u64,
     pub kind: String,
+    /// The fields that say whom it is limited to, as they were stored.
+    pub scope: Map<String, Value>,
     pub target: String,
     pub percent: Option<i64>,
     pub until: Option<Time>,
@@ -35,6 +37,9 @@ impl CarriedOverride {
             "percent": self.percent,
             "until": self.until,
         });
+        for (field, value) in &self.scope {
+            entry[field] = value.clone();
+        }
         if self.revision > fresh_after {
             entry["fresh"] = Value::Bool(true);
         }

@@ -6,6 +6,7 @@
 pub mod ack_tracker;
 pub mod carried;
 pub mod diverged_state;
+pub mod glass_break;
 pub mod known_revisions;
 pub mod ramp_down;
 pub mod rollout_record;

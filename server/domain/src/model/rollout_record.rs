@@ -9,7 +9,7 @@ use fusebox_api::{
     Event, Gate, Override, Plan, RolloutState, RolloutSummary, StageProgress, VersionStatus,
     plan::{Period, Stages},
 };
-use fusebox_shared::{Name, Time};
+use fusebox_shared::{Name, Time, labels::Label};
 use fusebox_telemetry::traffic_totals::TrafficTotals;
 use serde::{Deserialize, Serialize};
 
@@ -195,14 +195,26 @@ impl RolloutRecord {
         });
     }
 
-    /// Returns the stages still to come for this many instances, each as its position in the plan
-    /// and its size.
-    pub fn ahead(&self, instances: u32) -> Vec<(usize, u32)> {
-        let Stage { next, size, .. } = self.stage;
-        self.plan
-            .iter()
-            .flat_map(|plan| plan.stages.ahead(next, size, instances))
-            .collect()
+    /// Returns the stages of the plan that are labels, each with its position.
+    pub fn label_stages(&self) -> impl Iterator<Item = (usize, &Label)> {
+        self.plan.iter().flat_map(|plan| plan.stages.labels())
+    }
+
+    /// Returns the label of the stage at `position` in the plan, if it is one.
+    pub fn label_at(&self, position: usize) -> Option<&Label> {
+        let mut stages = self.label_stages();
+        stages
+            .find(|(own, _)| *own == position)
+            .map(|(_, label)| label)
+    }
+
+    /// Returns the label that the canaries of the stage at `position` should have: its own, or
+    /// else that of the next stage that has one. The rollout then stays in one region at first.
+    pub fn preferred_label(&self, position: usize) -> Option<&Label> {
+        let mut stages = self.label_stages();
+        stages
+            .find(|(own, _)| *own >= position)
+            .map(|(_, label)| label)
     }
 }
 
@@ -210,7 +222,7 @@ impl RolloutRecord {
 pub fn conditions(overrides: &[Override]) -> Vec<String> {
     overrides
         .iter()
-        .map(|active| format!("{} {}", active.control(), active.position()))
+        .map(|active| format!("{} {}", active.control(), active.state()))
         .collect()
 }
 

@@ -5,9 +5,12 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use fusebox_api::{AtExpiry, Override, Stepping, Subject, SwitchUse, strongest};
+use fusebox_api::{
+    Asset, AtExpiry, Override, Stepping, Subject, SwitchUse, strongest, strongest_for,
+};
 use fusebox_shared::{
     Name, Time,
+    audience::Audience,
     control::{Control, ControlState},
     policy,
     policy::{ParsedPolicy, Policy, Switch},
@@ -33,6 +36,9 @@ pub struct ServiceRevision {
     pub id: ServiceId,
     pub revision: Revision,
     pub issued_at: Time,
+    /// The team whose members may change the service. A new policy moves it, but a rollback does
+    /// not, since that needs no right in the other team.
+    pub team: Option<Name>,
     /// The stable version.
     pub policy: Option<Arc<PolicyVersion>>,
     pub rollout: Option<Arc<ActiveRollout>>,
@@ -74,6 +80,7 @@ impl ServiceRevision {
                 id: String::new(),
             },
             issued_at: Time(0),
+            team: None,
             policy: None,
             rollout: None,
             overrides: Vec::new(),
@@ -84,6 +91,15 @@ impl ServiceRevision {
             known_revisions: KnownRevisions::default(),
             recovery_baseline: 0,
             conflict: None,
+        }
+    }
+
+    /// Returns the service as something that rights can extend to.
+    pub fn asset(&self) -> Asset<'_> {
+        Asset {
+            environment: &self.id.environment,
+            team: self.team.as_deref(),
+            service: Some(&self.id.name),
         }
     }
 
@@ -168,6 +184,7 @@ impl ServiceRevision {
         let overrides = self.overrides.iter().map(|active| SnapshotOverride {
             id: active.id.clone(),
             kind: active.kind,
+            audience: active.audience.clone(),
             target: active.target.clone(),
             percent: active.percent,
             until: active.kind.is_permissive().then_some(active.until),
@@ -224,23 +241,27 @@ impl ServiceRevision {
     }
 
     /// Whether `policy` behaves differently from the stable version. This is false for a first
-    /// policy, and for a change of comments alone.
+    /// policy, and for a change of only its comments, team or guards.
     pub fn changes_behavior(&self, policy: &Policy) -> bool {
-        self.stable_policy().is_some_and(|stable| stable != policy)
+        self.stable_policy()
+            .is_some_and(|stable| !stable.behaves_like(policy))
     }
 
-    /// Returns a switch as the stable version declares it, or else as a candidate that has canaries
-    /// does.
-    pub fn declared(&self, switch: &str) -> Option<&Switch> {
+    /// Returns the stable version, and then the candidate if it has canaries.
+    pub fn running_policies(&self) -> impl Iterator<Item = &Policy> {
         let tried = self
             .rollout
             .iter()
             .filter(|open| !open.record.canaries.is_empty());
-        let mut policies = self
-            .stable_policy()
+        self.stable_policy()
             .into_iter()
-            .chain(tried.map(|open| &open.candidate.written.policy));
-        policies.find_map(|policy| policy.switches.get(switch))
+            .chain(tried.map(|open| &open.candidate.written.policy))
+    }
+
+    /// Returns a switch as the first running policy that has it declares it.
+    pub fn declared(&self, switch: &str) -> Option<&Switch> {
+        self.running_policies()
+            .find_map(|policy| policy.switches.get(switch))
     }
 
     pub fn overrides_on<'a>(&'a self, control: &'a Control) -> impl Iterator<Item = &'a Override> {
@@ -257,21 +278,27 @@ impl ServiceRevision {
             .map(|release| release.stepping.clone())
     }
 
-    /// Returns the state that the strongest override gives `control`.
+    /// Returns the strongest state that overrides give `control` for anyone.
     pub fn position(&self, control: &Control) -> ControlState {
         strongest(&self.overrides, control)
     }
 
-    /// Describes the present state of `control`, as the subject of a receipt.
-    pub fn subject(&self, control: &Control) -> Subject {
-        let position = self.position(control);
+    /// Returns the state that overrides give `control` for everyone in `audience`.
+    pub fn position_for(&self, control: &Control, audience: &Audience) -> ControlState {
+        strongest_for(&self.overrides, control, audience)
+    }
+
+    /// Describes the present state of `control` for `audience`, as the subject of a receipt.
+    pub fn subject(&self, control: &Control, audience: Audience) -> Subject {
+        let position = self.position_for(control, &audience);
         let strongest = self
             .overrides_on(control)
-            .filter(|active| active.position() == position);
+            .filter(|active| active.position() == position && active.audience.covers(&audience));
         Subject::Override {
             control: control.clone(),
             position,
             overrides: strongest.map(|active| active.id.clone()).collect(),
+            audience,
         }
     }
 }

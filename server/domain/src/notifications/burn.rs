@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use fusebox_api::{AlertState, Severity, SloStatus};
-use fusebox_shared::{Name, Time};
+use fusebox_shared::{Name, Time, labels::Label};
 
 use crate::{ids::ServiceId, secret};
 
@@ -38,10 +38,11 @@ impl AlertPeriod {
 }
 
 /// Returns the alert periods of one service that begin or end now. `open` holds those of its
-/// periods that have not ended.
+/// periods that have not ended. `slos` has the SLOs of the whole service, and then those of each
+/// label, so that a region which burns alone is announced too.
 pub fn transitions(
     service: &ServiceId,
-    slos: &[SloStatus],
+    slos: &[(Option<&Label>, &SloStatus)],
     open: &[&AlertPeriod],
     quiet: &mut QuietSince,
     now: Time,
@@ -50,8 +51,8 @@ pub fn transitions(
     for period in open {
         let mut alerts = slos
             .iter()
-            .filter(|slo| slo.name == period.slo)
-            .flat_map(|slo| &slo.alerts);
+            .filter(|(_, slo)| slo.name == period.slo)
+            .flat_map(|(_, slo)| &slo.alerts);
         // An alert that has lost its data has not cleared.
         if alerts
             .any(|alert| alert.severity == period.severity && alert.state <= AlertState::NoData)
@@ -67,24 +68,31 @@ pub fn transitions(
             });
         }
     }
-    for slo in slos {
+    let mut begun: Vec<AlertPeriod> = Vec::new();
+    for (label, slo) in slos {
         let Some(alert) = slo.firing() else { continue };
         // While an SLO is paging, its ticket alert is not announced as well.
         if !open
             .iter()
+            .copied()
+            .chain(&begun)
             .any(|period| period.slo == slo.name && period.severity <= alert.severity)
         {
-            changed.push(AlertPeriod {
+            let place = label
+                .map(|label| format!(" in {label}"))
+                .unwrap_or_default();
+            begun.push(AlertPeriod {
                 id: secret::id(),
                 service: service.clone(),
                 slo: slo.name.clone(),
                 severity: alert.severity,
-                why: alert.long.sentence(),
+                why: alert.long.sentence() + &place,
                 from: now,
                 until: None,
             });
         }
     }
+    changed.extend(begun);
     changed
 }
 
@@ -119,7 +127,7 @@ mod tests {
             });
             for period in transitions(
                 &id,
-                &[status],
+                &[(None, &status)],
                 &Vec::from_iter(&open),
                 &mut quiet_since,
                 Time(second * 1000),

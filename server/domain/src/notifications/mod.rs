@@ -59,6 +59,7 @@ fn is_announced(action: Action, source: &Source) -> bool {
     use Action::*;
     match action {
         Engage | Change | Release | Expire | Overdue | Notice | EngageBulk | ReleaseBulk => true,
+        BreakGlass | PassGuard => true,
         StartSteps | StepBack | FinishSteps | StopSteps | RollBack | FindConflict => true,
         // A rollout that the server has paused waits for a person, who would not otherwise know.
         PauseRollout => source.kind == SourceKind::System,
@@ -74,18 +75,22 @@ fn bulk_id(event: &AuditEvent) -> Option<&str> {
         .filter(|_| source["kind"] == SourceKind::Bulk.as_str())
 }
 
-/// Returns the notices for the audit events of one change.
+/// Returns the notices for the audit events of one change, each with the services that it is about.
 ///
 /// A bulk change gets one notice instead of one for each override. So do the overrides of a bulk
 /// change when the same thing happens to several of them at once.
-pub fn for_audit_events(events: &[AuditEvent], source: &Source, at: Time) -> Vec<Notice> {
+pub fn for_audit_events(
+    events: &[AuditEvent],
+    source: &Source,
+    at: Time,
+) -> Vec<(Notice, Vec<Name>)> {
     let is_bulk =
         |event: &AuditEvent| matches!(event.action, Action::EngageBulk | Action::ReleaseBulk);
     let has_bulk = events.iter().any(is_bulk);
-    // Each group is its first event and the number of further events like it.
-    let mut groups: Vec<(&AuditEvent, u64)> = Vec::new();
+    let mut groups: Vec<Vec<&AuditEvent>> = Vec::new();
     for event in events {
-        if !is_announced(event.action, source) || has_bulk != is_bulk(event) {
+        let is_exceptional = matches!(event.action, Action::BreakGlass | Action::PassGuard);
+        if !is_announced(event.action, source) || (has_bulk != is_bulk(event) && !is_exceptional) {
             continue;
         }
         let is_alike = |first: &AuditEvent| {
@@ -93,15 +98,24 @@ pub fn for_audit_events(events: &[AuditEvent], source: &Source, at: Time) -> Vec
                 && first.action == event.action
                 && bulk_id(first) == bulk_id(event)
         };
-        match groups.iter_mut().find(|(first, _)| is_alike(first)) {
-            Some((_, more)) => *more += 1,
-            None => groups.push((event, 0)),
+        match groups.iter_mut().find(|group| is_alike(group[0])) {
+            Some(group) => group.push(event),
+            None => groups.push(vec![event]),
         }
     }
-    groups
-        .into_iter()
-        .filter_map(|(event, more)| group_notice(event, more, source, at))
-        .collect()
+    let mut notices = Vec::new();
+    for group in groups {
+        if let Some(notice) = group_notice(group[0], group.len() as u64 - 1, source, at) {
+            notices.push((
+                notice,
+                group
+                    .iter()
+                    .filter_map(|event| event.service.clone())
+                    .collect(),
+            ));
+        }
+    }
+    notices
 }
 
 /// Returns the notice for `event` and `more` others like it, unless it belongs to no environment.

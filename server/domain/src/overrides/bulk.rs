@@ -1,12 +1,12 @@
-//! Chooses the brownouts of a bulk change, and combines its services' receipts into one.
+//! Chooses the brownouts or the dependencies of a bulk change, and combines its services' receipts into one.
 
 use fusebox_api::{
     Brownout, Bulk, BulkPart, BulkReceipt, BulkStraggler, Override, Receipt, ReceiptState,
     SourceKind,
 };
-use fusebox_shared::{control::OverrideKind, switch::SwitchKind};
+use fusebox_shared::{Name, switch::SwitchKind};
 
-use crate::model::service_revision::ServiceRevision;
+use crate::{model::service_revision::ServiceRevision, views::View};
 
 const MAX_STRAGGLERS: usize = 100;
 
@@ -29,6 +29,21 @@ pub fn brownouts(current: &ServiceRevision) -> Vec<Brownout> {
     brownouts
 }
 
+/// Returns the dependencies in which a service calls `callee`.
+pub fn calls_to(view: &View<'_>, callee: &str) -> Vec<Name> {
+    let mut names = view.dependency_names();
+    names.retain(|name| callee_of(view.current, name).as_str() == callee);
+    names.into_iter().cloned().collect()
+}
+
+/// Returns the service that a dependency calls, which by default has the dependency's own name.
+pub fn callee_of<'a>(current: &'a ServiceRevision, dependency: &'a Name) -> &'a Name {
+    let declared = current
+        .stable_policy()
+        .and_then(|policy| policy.dependencies.get(dependency));
+    declared.map_or(dependency, |settings| &settings.service)
+}
+
 /// Whether the bulk change owns the override.
 pub fn owns(bulk: &Bulk, active: &Override) -> bool {
     active.source.kind == SourceKind::Bulk && active.source.id == bulk.id
@@ -43,8 +58,7 @@ pub fn describe_other_overrides(
 ) -> Vec<String> {
     let mut sentences = Vec::new();
     for active in &current.overrides {
-        let is_on_part =
-            active.kind == OverrideKind::Brownout && part.switches.contains(&active.target);
+        let is_on_part = active.kind == bulk.kind() && part.switches.contains(&active.target);
         if is_on_part && !owns(bulk, active) {
             let Override {
                 source,
@@ -55,7 +69,7 @@ pub fn describe_other_overrides(
             sentences.push(format!(
                 "{} holds {service} / {target} at {}.",
                 source.name,
-                active.position()
+                active.state()
             ));
         }
     }
@@ -99,6 +113,7 @@ pub fn combine_receipts(
         change: bulk,
         engaged: engaged as u32,
         others,
+        warnings: Vec::new(),
         state,
         agents: receipts.iter().map(|receipt| receipt.agents).sum(),
         applied: receipts.iter().map(|receipt| receipt.applied).sum(),

@@ -3,10 +3,10 @@
 //! Operators, bulk changes, alert rules, handoffs and expiry all describe what they want as
 //! [`OverrideEdit`]s. That gives every one of them the same side effects and the same audit events.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use fusebox_api::{Action, Override, Source};
-use fusebox_shared::{Time, control::Control, switch::Percent};
+use fusebox_shared::{Time, audience::Audience, control::Control, switch::Percent};
 
 use super::impact;
 use crate::{audit::AuditEvent, model::service_revision::ServiceRevision};
@@ -18,6 +18,16 @@ pub struct OverrideEdit {
     /// The overrides that end. If `engaged` is set, it replaces the last of these.
     pub ended: Vec<Override>,
     pub engaged: Option<Override>,
+    /// What the person who engages it may override.
+    pub waivers: Waivers,
+}
+
+/// The refusals that a person has chosen to pass. Each one that they do pass is audited.
+#[derive(Clone, Copy, Default)]
+pub struct Waivers {
+    pub passes_guards: bool,
+    /// They hold no role for the service.
+    pub breaks_glass: bool,
 }
 
 impl OverrideEdit {
@@ -28,6 +38,7 @@ impl OverrideEdit {
             control: engaged.control(),
             ended,
             engaged: Some(engaged),
+            waivers: Waivers::default(),
         }
     }
 
@@ -37,6 +48,7 @@ impl OverrideEdit {
             control,
             ended,
             engaged: None,
+            waivers: Waivers::default(),
         }
     }
 
@@ -47,6 +59,7 @@ impl OverrideEdit {
             control: active.control(),
             ended: vec![active.clone()],
             engaged,
+            waivers: Waivers::default(),
         }
     }
 
@@ -86,6 +99,17 @@ impl OverrideEdit {
     }
 }
 
+/// Returns the narrowest audience that includes everyone whom the edits affect.
+pub fn audience_of<'a>(edits: impl IntoIterator<Item = &'a OverrideEdit>) -> Audience {
+    let overrides = edits
+        .into_iter()
+        .flat_map(|edit| edit.ended.iter().chain(&edit.engaged));
+    let audiences = overrides.map(|active| active.audience.clone());
+    audiences
+        .reduce(|all, other| all.widened_to(&other))
+        .unwrap_or_default()
+}
+
 /// The result of [`apply`].
 pub struct Edited {
     /// The service after the edits. It still has its old revision.
@@ -114,9 +138,12 @@ pub fn apply(
     next.overrides
         .sort_by(|a, b| (a.engaged_at, &a.id).cmp(&(b.engaged_at, &b.id)));
 
-    let controls: BTreeSet<_> = edits.iter().map(|edit| &edit.control).collect();
-    for control in controls {
-        impact::record_use(current, &mut next, control, source, now);
+    let mut by_control = BTreeMap::<_, Vec<_>>::new();
+    for edit in edits {
+        by_control.entry(&edit.control).or_default().push(edit);
+    }
+    for (control, edits) in by_control {
+        impact::record_use(current, &mut next, control, audience_of(edits), source, now);
     }
 
     let mut stopped_ramp_downs = Vec::new();

@@ -4,13 +4,20 @@
 use std::collections::BTreeMap;
 
 use fusebox_api::{AuditEntry, ForcedSpan, Override};
-use fusebox_shared::{Time, control::ControlKind};
+use fusebox_shared::{Time, control::ControlKind, labels::Labels};
 use serde::Deserialize;
 
 /// Returns a span for each override on a breaker that ended in `entries`, or that is still
-/// `engaged`. `entries` must be in order, oldest first, and so are the spans.
-pub fn forced_spans(entries: &[AuditEntry], engaged: &[Override]) -> Vec<ForcedSpan> {
-    let is_on_breaker = |active: &Override| active.kind.control_kind() == ControlKind::Breaker;
+/// `engaged`. `entries` must be in order, oldest first, and so are the spans. An override counts only
+/// if it reaches every instance that has `labels`.
+pub fn forced_spans(
+    entries: &[AuditEntry],
+    engaged: &[Override],
+    labels: &Labels,
+) -> Vec<ForcedSpan> {
+    let is_on_breaker = |active: &Override| {
+        active.kind.control_kind() == ControlKind::Breaker && active.audience.covers_agent(labels)
+    };
     // An override keeps its id and its `engaged_at` when its owner forces the breaker the other way.
     let mut reversed_at = BTreeMap::new();
     let mut spans = Vec::new();

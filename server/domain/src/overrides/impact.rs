@@ -8,6 +8,7 @@ use std::ops::Range;
 use fusebox_api::{Source, SourceKind, SwitchUse};
 use fusebox_shared::{
     Time,
+    audience::Audience,
     control::{Control, ControlKind},
 };
 use fusebox_telemetry::{STEP, floor, window_totals::clear_of};
@@ -17,7 +18,7 @@ use crate::model::service_revision::ServiceRevision;
 /// The length of the windows before and after a use.
 const WINDOW_MS: i64 = 30_000;
 
-/// Records in `next` that the state of a switch has changed.
+/// Records in `next` that the state of a switch has changed for `audience`.
 ///
 /// Any change ends the window of the earlier uses that are still being measured. Only a change to a
 /// stronger state is a new use, and not if Fusebox made it by taking a stepped release back.
@@ -25,11 +26,12 @@ pub fn record_use(
     current: &ServiceRevision,
     next: &mut ServiceRevision,
     control: &Control,
+    audience: Audience,
     source: &Source,
     now: Time,
 ) {
-    let before = current.position(control);
-    let after = next.position(control);
+    let before = current.position_for(control, &audience);
+    let after = next.position_for(control, &audience);
     if control.lever != ControlKind::Switch || before == after {
         return;
     }
@@ -48,6 +50,7 @@ pub fn record_use(
             at: now,
             by: source.name.clone(),
             position: after,
+            audience,
             relieves: declared
                 .map(|switch| switch.relieves.clone())
                 .unwrap_or_default(),

@@ -3,6 +3,7 @@
 pub mod bulk;
 pub mod edit;
 pub mod forced_spans;
+pub mod guards;
 pub mod hold;
 pub mod impact;
 pub mod rules;

@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use fusebox_api::{Action, AtExpiry, ChangeOverride, Engage, Override, Seen, Source};
-use fusebox_shared::{Name, Time, control::OverrideKind, switch::Percent};
+use fusebox_shared::{
+    Name, Time,
+    control::{ControlKind, OverrideKind},
+    switch::Percent,
+};
 
 use crate::{
     error::{Error, Result},
@@ -23,6 +27,20 @@ fn validated(active: Override) -> Result<Override> {
             "percent",
             "only a brownout takes a share, and this acts on all traffic: leave it out",
         ));
+    }
+    if !active.audience.keys.is_empty() {
+        if active.kind.control_kind() != ControlKind::Switch {
+            return Err(Error::invalid(
+                "keys",
+                "only a switch is checked with a key: leave the keys out",
+            ));
+        }
+        if active.percent != Percent::ALL {
+            return Err(Error::invalid(
+                "percent",
+                "the keys that an override names are degraded wholly: leave the share out",
+            ));
+        }
     }
     if active.kind.is_permissive() && active.at_expiry == AtExpiry::Hold {
         return Err(Error::invalid(
@@ -47,7 +65,8 @@ pub fn has_room(current: &ServiceRevision, more: usize) -> Result<()> {
     Ok(())
 }
 
-/// Returns the new override on `target`, and the same source's earlier one that it replaces.
+/// Returns the new override on `target`, and the one that it replaces, which is the same source's
+/// earlier one for the same labels and keys.
 pub fn engage(
     current: &ServiceRevision,
     kind: OverrideKind,
@@ -57,9 +76,10 @@ pub fn engage(
     now: Time,
 ) -> Result<(Override, Option<Override>)> {
     let control = kind.control_kind().on(target);
+    let audience = wanted.audience();
     let own = current
         .overrides_on(&control)
-        .find(|active| active.source.kind == source.kind && active.source.id == source.id);
+        .find(|active| active.source.is(source) && active.audience == audience);
     has_room(current, usize::from(own.is_none()))?;
     let engaged = Override {
         id: own.map_or_else(secret::id, |own| own.id.clone()),
@@ -69,6 +89,7 @@ pub fn engage(
         kind,
         target: target.clone(),
         percent: wanted.percent.unwrap_or(Percent::ALL),
+        audience,
         source: source.clone(),
         reason: wanted.reason.to_string(),
         engaged_at: own.map_or(now, |own| own.engaged_at),
@@ -170,6 +191,7 @@ pub fn expiry(
 mod tests {
     use super::*;
     use crate::{audit::system_source, ids::ServiceId};
+    use fusebox_shared::audience::Audience;
 
     const MINUTE: i64 = 60_000;
 
@@ -182,6 +204,7 @@ mod tests {
             kind: OverrideKind::Brownout,
             target: "s".parse().unwrap(),
             percent: Percent::ALL,
+            audience: Audience::default(),
             source: system_source(),
             reason: "slow".into(),
             engaged_at: Time(0),

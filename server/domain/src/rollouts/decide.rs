@@ -182,8 +182,11 @@ impl<'a> Evaluation<'a> {
             .iter()
             .filter(|(name, away)| **away >= RESTART_GRACE_MS && record.canaries.contains(*name));
         let gone: Vec<_> = gone.map(|(name, _)| name.clone()).collect();
-        let staying = record.canaries.len() - gone.len();
-        let can_fill = has_non_canary && staying < record.stage.size as usize;
+        let mut kept = record.canaries.clone();
+        kept.retain(|name| !gone.contains(name));
+        let staying = kept.len();
+        let can_fill =
+            has_non_canary && staying < instances.wanted_canaries(record, &kept) as usize;
         (can_fill || (!gone.is_empty() && staying > 0)).then_some(NextAction::Replace(gone))
     }
 

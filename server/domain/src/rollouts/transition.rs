@@ -135,6 +135,11 @@ impl RolloutTransition {
         }
         self.version_statuses
             .push((version, VersionStatus::Stable, None));
+        if action != Action::RollBack {
+            self.next
+                .team
+                .clone_from(&policy_version.written.policy.team);
+        }
         self.next.policy = Some(policy_version);
         self.new_revision = Some((action, Subject::Policy { version }));
     }
@@ -161,6 +166,10 @@ impl RolloutTransition {
         plan: Option<RolloutPlan>,
         needs_approval: bool,
     ) {
+        // Its own team must be able to approve a service's first policy.
+        if self.next.policy.is_none() {
+            self.next.team.clone_from(&candidate.written.policy.team);
+        }
         self.added = Some(candidate.clone());
         self.open = Some(ActiveRollout {
             candidate,
@@ -196,7 +205,7 @@ impl RolloutTransition {
             Some(_) if self.instances.count_eligible(&record.canaries) == 0 => {
                 self.restart_observation(Action::StartRollout)
             }
-            Some(_) => self.advance(),
+            Some(_) => self.advance_or_pause(),
             None => self.complete("It went to every instance at once.".into()),
         }
     }
@@ -246,10 +255,24 @@ impl RolloutTransition {
         self.open
             .as_ref()
             .is_some_and(|ActiveRollout { record, .. }| {
-                record
-                    .ahead(self.instances.count_eligible(&record.canaries))
-                    .is_empty()
+                self.instances.stages_ahead(record).is_empty()
             })
+    }
+
+    /// Pauses if the next stage is a label that no live instance has. Skipping that stage would take
+    /// the candidate further than was planned, so it is left to a person.
+    fn advance_or_pause(&mut self) {
+        let Some(open) = &self.open else { return };
+        match self.instances.missing_label(&open.record) {
+            Some(label) => {
+                let why = format!(
+                    "No live instance has {label}, which is the next stage. Resume when one does, or promote the rollout to skip that stage."
+                );
+                self.reason = Some(why.clone());
+                self.pause_because(why);
+            }
+            None => self.advance(),
+        }
     }
 
     fn advance(&mut self) {
@@ -257,7 +280,7 @@ impl RolloutTransition {
             return;
         };
         let instances = self.instances.count_eligible(&record.canaries);
-        let Some((position, size)) = record.ahead(instances).first().copied() else {
+        let Some((position, size)) = self.instances.stages_ahead(record).first().copied() else {
             return self.complete("Its last stage passed.".into());
         };
         if record.stage.size > 0 {
@@ -265,9 +288,13 @@ impl RolloutTransition {
         }
         record.stage.next = position + 1;
         record.stage.size = size;
-        let added = self
-            .instances
-            .fill(&mut record.canaries, size, candidate.version);
+        let preferred = record.preferred_label(position).cloned();
+        let added = self.instances.fill(
+            &mut record.canaries,
+            size,
+            candidate.version,
+            preferred.as_ref(),
+        );
         let number = record.passed.len() + 1;
         let whole = count(instances, "instance");
         let words = format!(
@@ -283,9 +310,17 @@ impl RolloutTransition {
             return;
         };
         record.canaries.retain(|name| !gone.contains(name));
-        let added = self
-            .instances
-            .fill(&mut record.canaries, record.stage.size, candidate.version);
+        let size = self.instances.wanted_canaries(record, &record.canaries);
+        let preferred = record
+            .preferred_label(record.stage.next.saturating_sub(1))
+            .cloned();
+        let added = self.instances.fill(
+            &mut record.canaries,
+            size,
+            candidate.version,
+            preferred.as_ref(),
+        );
+        record.stage.size = record.stage.size.max(size);
         let gone = listed(gone);
         let added = listed(&added);
         let words = if gone.is_empty() {
@@ -468,7 +503,7 @@ impl RolloutTransition {
                 record
                     .before
                     .add(&record.observation.control, &self.next.overrides);
-                self.advance();
+                self.advance_or_pause();
             }
             NextAction::Pause(why) => {
                 self.reason = Some(why.clone());

@@ -101,7 +101,7 @@ impl Evaluation<'_> {
             min_calls: Some(plan.min_calls),
             deadline: period(plan.deadline_ms),
         });
-        let ahead = record.ahead(self.instances.count_eligible(&record.canaries));
+        let ahead = self.instances.stages_ahead(record);
         let ahead = ahead
             .into_iter()
             .map(|(_, size)| size)

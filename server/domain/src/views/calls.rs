@@ -76,7 +76,7 @@ impl View<'_> {
                 .overrides_on(&control)
                 .map(|active| self.active(active))
                 .collect(),
-            traffic: traffic::through(up_to_date, &control, position),
+            traffic: traffic::through(up_to_date, &control, &self.current.overrides),
             position,
             control,
         }

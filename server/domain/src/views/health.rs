@@ -5,13 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fusebox_api::{Edge, Health, ServiceState, TargetHealth, TargetState};
+use fusebox_api::{Edge, Health, LabelCount, LabelGroup, ServiceState, TargetHealth, TargetState};
 use fusebox_shared::{
     Name,
+    audience::Audience,
     control::{ControlKind, ControlState},
+    labels::Labels,
     slice,
 };
-use fusebox_telemetry::health::unreported;
+use fusebox_telemetry::health::{Assessment, unreported};
 
 use super::View;
 
@@ -60,6 +62,67 @@ impl View<'_> {
         }
     }
 
+    pub fn label_counts(&self) -> Vec<LabelCount> {
+        let counts = self.fleet.live_labels(self.instant).by_label().into_iter();
+        counts
+            .map(|(label, instances)| LabelCount { label, instances })
+            .collect()
+    }
+
+    /// Returns the health of each label that the service's figures are split by. A label whose agents
+    /// have all gone silent is shown as having no data, until they are forgotten.
+    pub fn label_groups(&self) -> Vec<LabelGroup> {
+        let mut groups = Vec::new();
+        for (label, figures) in self.telemetry.groups() {
+            let selector = Labels::from(label.clone());
+            let agents: Vec<_> = self
+                .fleet
+                .agents()
+                .values()
+                .filter(|agent| agent.matches(&selector))
+                .collect();
+            let instances = agents
+                .iter()
+                .filter(|agent| agent.is_live(self.instant))
+                .count() as u32;
+            let health = match (agents.len(), instances) {
+                (0, _) => continue,
+                (_, 0) => Health {
+                    condition: ServiceState::NoData,
+                    why: "Its agents are silent.".into(),
+                    ..Assessment::default().health
+                },
+                _ => figures.assessment().health.clone(),
+            };
+            groups.push(LabelGroup {
+                label,
+                instances,
+                health,
+            });
+        }
+        groups
+    }
+
+    /// Returns the services that the policy names as dependencies, or that calls are reported to.
+    pub fn callees(&self) -> Vec<String> {
+        let declared = self
+            .current
+            .stable_policy()
+            .into_iter()
+            .flat_map(|policy| policy.dependencies.values());
+        let mut callees: BTreeSet<String> = declared
+            .map(|dependency| dependency.service.to_string())
+            .collect();
+        callees.extend(
+            self.telemetry
+                .assessment()
+                .edges
+                .iter()
+                .map(|edge| edge.callee.clone()),
+        );
+        callees.into_iter().collect()
+    }
+
     /// Returns an edge for each dependency that is declared, overridden or reported, in order of
     /// name.
     pub fn edges(&self) -> Vec<Edge> {
@@ -74,7 +137,7 @@ impl View<'_> {
         )
     }
 
-    /// Returns the state that overrides force a breaker into. Those on a dependency also force the
+    /// Returns the state that overrides force a breaker into on every instance. Those on a dependency also force the
     /// breakers of its slices.
     fn forced_state(&self, name: &str) -> Option<ControlState> {
         let policy = self.current.stable_policy();
@@ -83,7 +146,10 @@ impl View<'_> {
             .into_iter()
             .filter_map(|owner| owner.parse().ok());
         let strongest = owners
-            .map(|owner| self.current.position(&ControlKind::Breaker.on(&owner)))
+            .map(|owner| {
+                self.current
+                    .position_for(&ControlKind::Breaker.on(&owner), Audience::EVERYONE)
+            })
             .max();
         strongest.filter(|state| *state != ControlState::NORMAL)
     }

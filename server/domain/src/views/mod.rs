@@ -106,10 +106,17 @@ impl View<'_> {
                 worst = worst.min(state);
             }
         }
-        let controls: BTreeSet<_> = current.overrides.iter().map(Override::control).collect();
+        let controls: BTreeSet<_> = current
+            .overrides
+            .iter()
+            .map(|active| (active.control(), &active.audience))
+            .collect();
         ServiceSummary {
             name: current.id.name.clone(),
             state: worst,
+            team: current.team.clone(),
+            labels: self.label_counts(),
+            depends_on: self.callees(),
             health,
             owner: current
                 .stable_policy()
@@ -131,9 +138,10 @@ impl View<'_> {
             agents,
             engaged: controls
                 .into_iter()
-                .map(|control| Engaged {
-                    position: current.position(&control),
+                .map(|(control, audience)| Engaged {
+                    position: current.position_for(&control, audience),
                     control,
+                    audience: audience.clone(),
                 })
                 .collect(),
         }
@@ -171,6 +179,7 @@ impl View<'_> {
                 .map(|name| self.dependency(name))
                 .collect(),
             slos: assessment.slos.clone(),
+            groups: self.label_groups(),
             outliers: assessment.outliers.clone(),
             targets: self.telemetry.targets(),
             refused_reports: losses.refused_reports,
@@ -223,12 +232,12 @@ impl View<'_> {
         let control = &ControlKind::Switch.on(name);
         let declared = self.current.declared(name);
         let position = self.current.position(control);
-        let has_checked = |agent: &&AgentState| {
-            agent
-                .status
-                .as_ref()
-                .is_some_and(|status| status.switches.contains_key(name))
-        };
+        let checks = self
+            .live_agents()
+            .filter_map(|agent| agent.status.as_ref()?.switches.get(name));
+        let (evaluated_by, keyed_by) = checks.fold((0, 0), |(all, keyed), counts| {
+            (all + 1, keyed + u32::from(counts.keyed))
+        });
         Switch {
             name: name.clone(),
             kind: declared.map_or(SwitchKind::Brownout, |switch| switch.kind),
@@ -246,14 +255,15 @@ impl View<'_> {
                 .overrides_on(control)
                 .map(|active| self.active(active))
                 .collect(),
-            evaluated_by: self.live_agents().filter(has_checked).count() as u32,
+            evaluated_by,
+            keyed_by,
             pinned_on: self
                 .fleet
                 .agents()
                 .values()
                 .filter(|agent| agent.pin(control).is_some())
                 .count() as u32,
-            traffic: traffic::through(self.live_agents(), control, position),
+            traffic: traffic::through(self.live_agents(), control, &self.current.overrides),
             last_use: self
                 .current
                 .uses
@@ -270,7 +280,10 @@ impl View<'_> {
             .live_agents()
             .filter(|agent| agent.obeys(active))
             .count() as u32;
-        let agents = self.fleet.agents().len() as u32;
+        let all = self.fleet.agents().values();
+        let agents = all
+            .filter(|agent| agent.may_match(&active.audience.selector))
+            .count() as u32;
         let stepping = self.current.stepping(&active.control());
         ActiveOverride {
             engaged: active.clone(),
@@ -292,6 +305,7 @@ impl View<'_> {
                     .last_heard()
                     .map(|instant| self.clock.time_of(instant)),
                 agent_version: status.map(|status| status.agent_version.clone()),
+                labels: agent.labels().cloned().unwrap_or_default(),
                 origin: status.and_then(|status| status.origin),
                 revision: agent.ack().map(|ack| ack.revision.number),
                 policy_version: status.and_then(|status| status.policy_version),

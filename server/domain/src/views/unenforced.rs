@@ -15,6 +15,13 @@ impl View<'_> {
         let Some(policy) = self.current.stable_policy() else {
             return found;
         };
+        if policy.team != self.current.team {
+            let why = "this version came back by a rollback or a restore, which never moves a service to another team";
+            found.push(Unenforced {
+                field: "team".into(),
+                why: why.into(),
+            });
+        }
         for (field, why) in self.unenforced_inbound(policy) {
             found.push(Unenforced {
                 field: field.into(),

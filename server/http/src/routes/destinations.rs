@@ -2,7 +2,9 @@
 
 use axum::extract::State;
 use fusebox_api::{CreatedDestination, Destination, Done, NewDestination, Page, Why};
-use fusebox_control::{commands::destinations, paging::Paging, queries, writer::WriteRequest};
+use fusebox_control::{
+    auth::Caller, commands::destinations, paging::Paging, queries, writer::WriteRequest,
+};
 
 use crate::{ApiResult, Json, PathParams, Query, app::App};
 
@@ -15,11 +17,13 @@ use crate::{ApiResult, Json, PathParams, Query, app::App};
 )]
 pub async fn list_destinations(
     State(app): State<App>,
+    caller: Caller,
     path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Destination>>> {
     Ok(Json(
-        queries::destinations::list(&app.store, &app.registry, path.get("env"), &paging).await?,
+        queries::destinations::list(&app.store, &app.registry, &caller, path.get("env"), &paging)
+            .await?,
     ))
 }
 

@@ -1,9 +1,11 @@
 //! The routes that read, export, annotate and accept handoffs.
 
 use axum::{extract::State, http::header, response::IntoResponse};
-use fusebox_api::{Accept, Acceptance, Done, Handoff, NewNote, Note, Page, handoff_markdown};
-use fusebox_control::{auth::Caller, commands, paging::Paging, queries, writer::WriteRequest};
-use fusebox_shared::time::Lifetime;
+use fusebox_api::{Accept, Acceptance, Done, Handoff, NewNote, Note, Page, Why, handoff_markdown};
+use fusebox_control::{
+    commands, paging::Paging, queries, queries::handoff::Coverage, writer::WriteRequest,
+};
+use fusebox_shared::{Name, time::Lifetime};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -15,6 +17,17 @@ pub struct NextShift {
     /// The next shift's length. The default is `12h`.
     #[param(inline)]
     shift: Option<Lifetime>,
+    /// The team whose handoff is wanted. The default is that of the whole environment.
+    #[param(inline)]
+    team: Option<Name>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct OfTeam {
+    /// The team whose handoff is wanted. The default is that of the whole environment.
+    #[param(inline)]
+    team: Option<Name>,
 }
 
 /// Returns the report of the shift in progress.
@@ -29,11 +42,12 @@ pub async fn get_handoff(
     path: PathParams,
     Query(next): Query<NextShift>,
 ) -> ApiResult<Json<Handoff>> {
+    let coverage = Coverage::find(&app.registry, path.get("env"), next.team.as_ref())?;
     let handoff = queries::handoff::current(
         &app.store,
         &app.registry,
         &app.handoff_cache,
-        path.get("env"),
+        &coverage,
         next.shift,
     )
     .await?;
@@ -52,11 +66,12 @@ pub async fn export_handoff(
     path: PathParams,
     Query(next): Query<NextShift>,
 ) -> ApiResult<impl IntoResponse> {
+    let coverage = Coverage::find(&app.registry, path.get("env"), next.team.as_ref())?;
     let handoff = queries::handoff::current(
         &app.store,
         &app.registry,
         &app.handoff_cache,
-        path.get("env"),
+        &coverage,
         next.shift,
     )
     .await?;
@@ -67,17 +82,18 @@ pub async fn export_handoff(
 #[utoipa::path(
     get,
     path = "/api/v1/envs/{env}/handoffs",
-    params(Paging),
+    params(OfTeam, Paging),
     responses((status = 200, body = Page<Acceptance>))
 )]
 pub async fn list_handoffs(
     State(app): State<App>,
     path: PathParams,
+    Query(OfTeam { team }): Query<OfTeam>,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Acceptance>>> {
-    let environment = app.registry.environment(path.get("env"))?;
+    let coverage = Coverage::find(&app.registry, path.get("env"), team.as_ref())?;
     Ok(Json(
-        queries::handoff::list_accepted(&app.store, &environment, &paging).await?,
+        queries::handoff::list_accepted(&app.store, &coverage, &paging).await?,
     ))
 }
 
@@ -125,7 +141,7 @@ pub async fn add_note(
     Json(wanted): Json<NewNote>,
 ) -> ApiResult<Json<Note>> {
     Ok(Json(
-        commands::handoff::add_note(&request, path.get("env"), &wanted.text).await?,
+        commands::handoff::add_note(&request, path.get("env"), &wanted).await?,
     ))
 }
 
@@ -135,14 +151,10 @@ pub async fn add_note(
     path = "/api/v1/envs/{env}/handoff/notes/{note}",
     responses((status = 200, body = Done))
 )]
-pub async fn remove_note(
-    request: WriteRequest,
-    caller: Caller,
-    path: PathParams,
-) -> ApiResult<Json<Done>> {
+pub async fn remove_note(request: WriteRequest, path: PathParams) -> ApiResult<Json<Done>> {
     let id = path.get("note");
     Ok(Json(
-        commands::handoff::remove_note(&request, caller.role, path.get("env"), id).await?,
+        commands::handoff::remove_note(&request, path.get("env"), id).await?,
     ))
 }
 
@@ -160,6 +172,23 @@ pub async fn accept_handoff(
 ) -> ApiResult<Json<Handoff>> {
     Ok(Json(
         commands::handoff::accept(&request, &app.handoff_cache, path.get("env"), &wanted).await?,
+    ))
+}
+
+/// Confirms that the owners of a service know that someone broke glass, which takes it out of their
+/// handoff.
+///
+/// The id is what follows `glass/` in the key of the handoff's item.
+#[utoipa::path(post, path = "/api/v1/envs/{env}/broken-glass/{glass}/acknowledge", responses((status = 200, body = Done)))]
+pub async fn acknowledge_glass(
+    request: WriteRequest,
+    path: PathParams,
+    Json(why): Json<Why>,
+) -> ApiResult<Json<Done>> {
+    let (environment, id) = (path.get("env"), path.get("glass"));
+    Ok(Json(
+        commands::handoff::acknowledge_glass(&request, environment, id, why.reason.as_ref())
+            .await?,
     ))
 }
 

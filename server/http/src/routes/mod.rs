@@ -18,6 +18,7 @@ pub mod services;
 pub mod sessions;
 pub mod single_sign_on;
 pub mod targets;
+pub mod teams;
 pub mod telemetry;
 pub mod tokens;
 pub mod users;

@@ -103,7 +103,11 @@ pub async fn finish_single_sign_on(
         return Ok(refuse("/", SsoError::Expired).into_response());
     };
     let outcome = if let (Some(code), Some(_)) = (&params.code, &params.state) {
-        match provider.finish(&callback_url(&app), code, &pending).await {
+        let granted_groups = app.registry.directory().granted_groups();
+        match provider
+            .finish(&callback_url(&app), code, &pending, granted_groups)
+            .await
+        {
             Ok(identity) => single_sign_on::sign_in(&app.writer, identity).await?,
             Err(reason) => Outcome::Refused(reason),
         }

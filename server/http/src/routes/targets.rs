@@ -2,7 +2,7 @@
 
 use axum::extract::State;
 use fusebox_api::{Done, NewTarget, Page, Target, Why};
-use fusebox_control::{commands, paging::Paging, queries, writer::WriteRequest};
+use fusebox_control::{auth::Caller, commands, paging::Paging, queries, writer::WriteRequest};
 
 use crate::{ApiResult, Json, PathParams, Query, app::App};
 
@@ -10,11 +10,13 @@ use crate::{ApiResult, Json, PathParams, Query, app::App};
 #[utoipa::path(get, path = "/api/v1/envs/{env}/targets", params(Paging), responses((status = 200, body = Page<Target>)))]
 pub async fn list_targets(
     State(app): State<App>,
+    caller: Caller,
     path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Target>>> {
     Ok(Json(queries::targets::list(
         &app.registry,
+        &caller,
         path.get("env"),
         &paging,
     )?))

@@ -7,7 +7,7 @@ use fusebox_control::{
     paging::Paging,
     queries::{calls, history, history::HistoryQuery, incidents, metrics},
 };
-use fusebox_shared::Time;
+use fusebox_shared::{Time, labels::Label};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -51,6 +51,10 @@ pub struct HistoryParams {
     dependency: Option<String>,
     /// If true, the range begins no earlier than the service's first data, and may have finer steps.
     fit: Option<bool>,
+    /// A label, such as `region=eu`. The figures are then those of the instances that have it.
+    #[serde(rename = "where")]
+    #[param(inline)]
+    label: Option<Label>,
 }
 
 /// A service's figures over time, with its breakers' states and its changes.
@@ -68,6 +72,7 @@ pub async fn get_history(
         until,
         dependency,
         fit,
+        label,
     }): Query<HistoryParams>,
 ) -> ApiResult<Json<History>> {
     let query = HistoryQuery {
@@ -75,6 +80,7 @@ pub async fn get_history(
         until,
         dependency: dependency.unwrap_or_default(),
         fit: fit.unwrap_or(false),
+        label,
     };
     Ok(Json(
         history::get(&app.telemetry, &app.registry, &app.store, service, query).await?,

@@ -54,6 +54,11 @@ const MAIN: &[MigrationFile] = &[
         "access",
         include_str!("../../../../migrations/0006_access.sql"),
     ),
+    (
+        7,
+        "teams",
+        include_str!("../../../../migrations/0007_teams.sql"),
+    ),
 ];
 const HISTORY: &[MigrationFile] = &[
     (

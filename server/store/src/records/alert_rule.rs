@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fusebox_api::AlertRule;
-use fusebox_shared::{Name, Time, switch::Percent, time::Lifetime};
+use fusebox_shared::{Name, Time, labels::Labels, switch::Percent, time::Lifetime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -19,6 +19,8 @@ pub struct AlertRuleRecord {
     percent: Percent,
     #[serde(rename = "for")]
     lasts: Lifetime,
+    #[serde(rename = "where", default, skip_serializing_if = "Labels::is_empty")]
+    selector: Labels,
     matched_at: Option<Time>,
     problem: Option<String>,
 }
@@ -35,6 +37,7 @@ impl Storable for AlertRule {
             switch: self.switch.clone(),
             percent: self.percent,
             lasts: self.lasts,
+            selector: self.selector.clone(),
             matched_at: self.matched_at,
             problem: self.problem.clone(),
         }
@@ -49,6 +52,7 @@ impl Storable for AlertRule {
             switch: record.switch,
             percent: record.percent,
             lasts: record.lasts,
+            selector: record.selector,
             matched_at: record.matched_at,
             problem: record.problem,
         }

@@ -1,7 +1,7 @@
 //! Defines how a bulk change is stored in `bulk_changes.body`.
 
-use fusebox_api::{Bulk, BulkPart};
-use fusebox_shared::{Name, Time, switch::Percent};
+use fusebox_api::{Bulk, BulkPart, CallersOf};
+use fusebox_shared::{Name, Time, control::OverrideKind, labels::Labels, switch::Percent};
 use serde::{Deserialize, Serialize};
 
 use super::{Storable, common::SourceRecord};
@@ -14,6 +14,10 @@ pub struct BulkRecord {
     reason: String,
     tier: u32,
     percent: Percent,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    callers_of: Option<CallersOfRecord>,
+    #[serde(rename = "where", default, skip_serializing_if = "Labels::is_empty")]
+    selector: Labels,
     skipped: Vec<Name>,
     released_by: Option<SourceRecord>,
     parts: Vec<BulkPartRecord>,
@@ -30,6 +34,8 @@ impl Storable for Bulk {
             reason: self.reason.clone(),
             tier: self.tier,
             percent: self.percent,
+            callers_of: self.callers_of.to_record(),
+            selector: self.selector.clone(),
             skipped: self.skipped.clone(),
             released_by: self.released_by.to_record(),
             parts: self.parts.to_record(),
@@ -44,6 +50,8 @@ impl Storable for Bulk {
             reason: record.reason,
             tier: record.tier,
             percent: record.percent,
+            callers_of: Storable::from_record(record.callers_of),
+            selector: record.selector,
             skipped: record.skipped,
             released_by: Storable::from_record(record.released_by),
             parts: Storable::from_record(record.parts),
@@ -74,6 +82,30 @@ impl Storable for BulkPart {
             service: record.service,
             switches: record.switches,
             revision: record.revision,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CallersOfRecord {
+    service: Name,
+    kind: OverrideKind,
+}
+
+impl Storable for CallersOf {
+    type Record = CallersOfRecord;
+
+    fn to_record(&self) -> CallersOfRecord {
+        CallersOfRecord {
+            service: self.service.clone(),
+            kind: self.kind,
+        }
+    }
+
+    fn from_record(record: CallersOfRecord) -> Self {
+        Self {
+            service: record.service,
+            kind: record.kind,
         }
     }
 }

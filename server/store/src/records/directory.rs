@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fusebox_api::{StoredRole, Token, User};
+use fusebox_api::{Grant, HolderKind, Right, Role, StoredRole, Token, User};
 use fusebox_domain::access::{Account, Directory, Unreviewed, UserSession};
 use fusebox_shared::{Name, Time};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,10 @@ pub struct DirectoryRecord {
     users: BTreeMap<Name, AccountRecord>,
     sessions: BTreeMap<String, UserSessionRecord>,
     tokens: BTreeMap<String, TokenRecord>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    grants: Vec<GrantRecord>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    groups: BTreeMap<Name, BTreeSet<String>>,
     unreviewed: UnreviewedRecord,
     as_of: Time,
 }
@@ -27,6 +31,8 @@ impl Storable for Directory {
             users: to_records(&self.users),
             sessions: to_records(&self.sessions),
             tokens: to_records(&self.tokens),
+            grants: self.grants.to_record(),
+            groups: self.groups.clone(),
             unreviewed: self.unreviewed.to_record(),
             as_of: self.as_of,
         }
@@ -37,6 +43,10 @@ impl Storable for Directory {
             users: from_records(record.users).collect(),
             sessions: from_records(record.sessions).collect(),
             tokens: from_records(record.tokens).collect(),
+            // A team gives no access by itself, so the file does not list them.
+            teams: BTreeMap::new(),
+            grants: Storable::from_record(record.grants),
+            groups: record.groups,
             unreviewed: Storable::from_record(record.unreviewed),
             as_of: record.as_of,
         }
@@ -148,6 +158,8 @@ pub struct TokenRecord {
     role: StoredRole,
     environment: Option<Name>,
     service: Option<Name>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    teams: Vec<Name>,
     created_by: String,
     created_at: Time,
     revoked_at: Option<Time>,
@@ -163,6 +175,7 @@ impl Storable for Token {
             role: self.role.clone(),
             environment: self.environment.clone(),
             service: self.service.clone(),
+            teams: self.teams.clone(),
             created_by: self.created_by.clone(),
             created_at: self.created_at,
             revoked_at: self.revoked_at,
@@ -176,6 +189,7 @@ impl Storable for Token {
             role: record.role,
             environment: record.environment,
             service: record.service,
+            teams: record.teams,
             created_by: record.created_by,
             created_at: record.created_at,
             revoked_at: record.revoked_at,
@@ -203,6 +217,57 @@ impl Storable for Unreviewed {
         Self {
             users: record.users,
             tokens: record.tokens,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GrantRecord {
+    id: String,
+    holder_kind: HolderKind,
+    holder: String,
+    role: Role,
+    team: Option<Name>,
+    service: Option<Name>,
+    environment: Option<Name>,
+    created_at: Time,
+}
+
+impl Storable for Grant {
+    type Record = GrantRecord;
+
+    fn to_record(&self) -> GrantRecord {
+        let Right {
+            role,
+            team,
+            service,
+            environment,
+        } = self.right.clone();
+        GrantRecord {
+            id: self.id.clone(),
+            holder_kind: self.holder_kind,
+            holder: self.holder.clone(),
+            role,
+            team,
+            service,
+            environment,
+            created_at: self.created_at,
+        }
+    }
+
+    fn from_record(record: GrantRecord) -> Self {
+        let right = Right {
+            role: record.role,
+            team: record.team,
+            service: record.service,
+            environment: record.environment,
+        };
+        Self {
+            id: record.id,
+            holder_kind: record.holder_kind,
+            holder: record.holder,
+            right,
+            created_at: record.created_at,
         }
     }
 }

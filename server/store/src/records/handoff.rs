@@ -15,6 +15,8 @@ use super::{
 #[derive(Serialize, Deserialize)]
 pub struct HandoffRecord {
     environment: Name,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    team: Option<Name>,
     follows: Option<u64>,
     from: Time,
     until: Time,
@@ -36,6 +38,7 @@ impl Storable for Handoff {
     fn to_record(&self) -> HandoffRecord {
         HandoffRecord {
             environment: self.environment.clone(),
+            team: self.team.clone(),
             follows: self.follows,
             from: self.from,
             until: self.until,
@@ -55,6 +58,7 @@ impl Storable for Handoff {
     fn from_record(record: HandoffRecord) -> Self {
         Self {
             environment: record.environment,
+            team: record.team,
             follows: record.follows,
             from: record.from,
             until: record.until,

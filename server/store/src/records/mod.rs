@@ -26,6 +26,7 @@ mod handoff;
 mod notice;
 mod ramp_down;
 pub mod rollout;
+pub mod scope;
 pub mod side_file;
 mod subject;
 mod switch_use;

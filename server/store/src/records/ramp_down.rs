@@ -2,7 +2,7 @@
 
 use fusebox_api::{AtExpiry, Override, Stepping};
 use fusebox_domain::model::ramp_down::RampDown;
-use fusebox_shared::{Name, Time, control::OverrideKind, switch::Percent};
+use fusebox_shared::{Name, Time, audience::Audience, control::OverrideKind, switch::Percent};
 use serde::{Deserialize, Serialize};
 
 use super::{Storable, common::SourceRecord};
@@ -77,6 +77,8 @@ pub struct OverrideRecord {
     kind: OverrideKind,
     target: Name,
     percent: Percent,
+    #[serde(default, skip_serializing_if = "Audience::is_everyone")]
+    audience: Audience,
     source: SourceRecord,
     reason: String,
     engaged_at: Time,
@@ -97,6 +99,7 @@ impl Storable for Override {
             environment: self.environment.clone(),
             service: self.service.clone(),
             kind: self.kind,
+            audience: self.audience.clone(),
             target: self.target.clone(),
             percent: self.percent,
             source: self.source.to_record(),
@@ -117,6 +120,7 @@ impl Storable for Override {
             environment: record.environment,
             service: record.service,
             kind: record.kind,
+            audience: record.audience,
             target: record.target,
             percent: record.percent,
             source: Storable::from_record(record.source),

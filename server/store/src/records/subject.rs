@@ -3,6 +3,7 @@
 use fusebox_api::Subject;
 use fusebox_shared::{
     Name,
+    audience::Audience,
     control::{Control, ControlKind, ControlState},
 };
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,8 @@ pub enum SubjectRecord {
     Override {
         control: ControlRecord,
         position: ControlState,
+        #[serde(default, skip_serializing_if = "Audience::is_everyone")]
+        audience: Audience,
         overrides: Vec<String>,
     },
 }
@@ -38,10 +41,12 @@ impl Storable for Subject {
             Self::Override {
                 control,
                 position,
+                audience,
                 overrides,
             } => SubjectRecord::Override {
                 control: control.to_record(),
                 position,
+                audience,
                 overrides,
             },
         }
@@ -55,10 +60,12 @@ impl Storable for Subject {
             SubjectRecord::Override {
                 control,
                 position,
+                audience,
                 overrides,
             } => Self::Override {
                 control: Storable::from_record(control),
                 position,
+                audience,
                 overrides,
             },
         }

@@ -2,7 +2,7 @@
 //! `switch_uses.body`.
 
 use fusebox_api::{Measured, SwitchUse};
-use fusebox_shared::{Name, Time, control::ControlState};
+use fusebox_shared::{Name, Time, audience::Audience, control::ControlState};
 use serde::{Deserialize, Serialize};
 
 use super::{Storable, common::SampleRecord};
@@ -14,6 +14,8 @@ pub struct SwitchUseRecord {
     at: Time,
     by: String,
     position: ControlState,
+    #[serde(default, skip_serializing_if = "Audience::is_everyone")]
+    audience: Audience,
     relieves: Vec<Name>,
     before: Option<MeasuredRecord>,
     after: Option<MeasuredRecord>,
@@ -31,6 +33,7 @@ impl Storable for SwitchUse {
             at: self.at,
             by: self.by.clone(),
             position: self.position,
+            audience: self.audience.clone(),
             relieves: self.relieves.clone(),
             before: self.before.to_record(),
             after: self.after.to_record(),
@@ -46,6 +49,7 @@ impl Storable for SwitchUse {
             at: record.at,
             by: record.by,
             position: record.position,
+            audience: record.audience,
             relieves: record.relieves,
             before: Storable::from_record(record.before),
             after: Storable::from_record(record.after),

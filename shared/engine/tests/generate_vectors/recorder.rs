@@ -108,6 +108,9 @@ impl Case {
             woken,
             events: Vec::new(),
         };
+        recorder
+            .agent
+            .set_labels("region=eu,zone=a".parse().unwrap());
         for (at, action) in self.actions {
             recorder.schedule(at, Scheduled::Action(action));
         }

@@ -3,7 +3,7 @@
 //! The provider is not contacted until someone signs in through it, so the server starts and local
 //! accounts work while it is down.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use fusebox_api::{Role, SsoError};
@@ -56,6 +56,8 @@ pub struct Identity {
     /// The provider's name for the person.
     pub name: String,
     pub role: Role,
+    /// Those of their groups that hold a grant.
+    pub groups: BTreeSet<String>,
 }
 
 type Client = CoreClient<
@@ -237,11 +239,13 @@ impl Provider {
     }
 
     /// Exchanges the code that the browser brought back, and finds the person's name and role.
+    /// A member of one of the `granted_groups` is at least a viewer.
     pub async fn finish(
         &self,
         callback_url: &str,
         code: &str,
         pending: &AuthRequestState,
+        mut granted_groups: BTreeSet<String>,
     ) -> Result<Identity, SsoError> {
         let metadata = self.discover().await?;
         let auth_types = self.auth_types(&metadata);
@@ -266,13 +270,21 @@ impl Provider {
             }
         }
         let called = claims.name().unwrap_or(&subject);
-        let role = claims.role(&self.group_roles).inspect_err(|why| {
+        granted_groups.retain(|group| claims.role(&[(group.clone(), Role::Viewer)]).is_ok());
+        let mut group_roles = self.group_roles.clone();
+        group_roles.extend(
+            granted_groups
+                .iter()
+                .map(|group| (group.clone(), Role::Viewer)),
+        );
+        let role = claims.role(&group_roles).inspect_err(|why| {
             tracing::warn!(called, groups = ?claims.groups(), why = why.as_str(), "single sign-on gave no role");
         })?;
         Ok(Identity {
             id: format!("{} {subject}", *self.issuer),
             name: called.into(),
             role,
+            groups: granted_groups,
         })
     }
 

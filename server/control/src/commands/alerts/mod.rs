@@ -13,10 +13,13 @@ mod rules;
 use std::{collections::BTreeSet, sync::Arc};
 
 use fusebox_api::{
-    AlertRule, AlertStatus, AlertsTaken, Engage, IncomingAlert, RuleOutcome, Source, SourceKind,
+    AlertRule, AlertStatus, AlertsTaken, Asset, Engage, IncomingAlert, RuleOutcome, Source,
+    SourceKind,
 };
 use fusebox_domain::{
     Error, Result,
+    access::permissions::Permission,
+    model::ramp_down::RampDown,
     overrides::{edit::OverrideEdit, rules as override_rules},
     secret,
 };
@@ -34,7 +37,7 @@ use tokio::{
 
 pub use self::rules::{add_rule, remove_rule};
 use super::{overrides, ramp_down};
-use crate::{queries::alert_rules, writer::Writer};
+use crate::{auth::Caller, queries::alert_rules, writer::Writer};
 
 const ALREADY_ACTED: &str = "It has already acted on this alert.";
 const UNREADABLE_RULE: &str =
@@ -69,19 +72,27 @@ struct Matches {
     firings: Vec<String>,
 }
 
-/// Runs each of the environment's rules on the group. A rule that fails does not stop the others.
+/// Runs each of the environment's rules on the group, unless the sender's token is not for the rule's
+/// service. A rule that fails does not stop the others.
 pub async fn receive(
     writer: &Arc<Writer>,
+    caller: Caller,
     environment: Name,
     group: AlertGroup,
 ) -> Result<AlertsTaken> {
     writer
-        .run_detached(run_rules(writer.clone(), environment, Arc::new(group)))
+        .run_detached(run_rules(
+            writer.clone(),
+            caller,
+            environment,
+            Arc::new(group),
+        ))
         .await?
 }
 
 async fn run_rules(
     writer: Arc<Writer>,
+    caller: Caller,
     environment: Name,
     group: Arc<AlertGroup>,
 ) -> Result<AlertsTaken> {
@@ -103,7 +114,7 @@ async fn run_rules(
     }
     let mut first_failure = None;
     for rule in stored.readable {
-        match run_rule(&writer, &environment, &rule, group.clone()).await {
+        match run_rule(&writer, &caller, &environment, &rule, group.clone()).await {
             Ok(outcome) => outcomes.extend(outcome),
             Err(error) => {
                 tracing::warn!(%error, %environment, rule = %rule.name, "an alert rule could not act");
@@ -125,6 +136,7 @@ async fn run_rules(
 /// Returns `None` if no firing alert matches the rule.
 async fn run_rule(
     writer: &Arc<Writer>,
+    caller: &Caller,
     environment: &Name,
     rule: &AlertRule,
     group: Arc<AlertGroup>,
@@ -134,6 +146,14 @@ async fn run_rule(
     let Some(matches) = matching.await.map_err(Error::internal)? else {
         return Ok(None);
     };
+    let team = writer.registry.team_of(environment, &rule.service);
+    let asset = Asset {
+        environment,
+        team: team.as_deref(),
+        service: Some(&rule.service),
+    };
+    caller.require(Permission::SendAlerts, asset)?;
+
     let mut new_firings = Vec::new();
     for firings in matches.firings.chunks(store::dedup_keys::BATCH) {
         let _store_lock = STORE_LOCK.lock().await;
@@ -220,13 +240,29 @@ async fn engage(
 
     let service = writer.registry.service(environment, &rule.service)?;
     let control = ControlKind::Switch.on(&rule.switch);
-    ramp_down::go_back(
-        &mut change,
-        &service,
-        &control,
-        &format!("alert rule {} matched", rule.name),
-    )
-    .await?;
+    let is_for_the_same_instances = |ramp_down: &RampDown| {
+        ramp_down.last_good.is_on(&control)
+            && ramp_down
+                .last_good
+                .audience
+                .selector
+                .and(&rule.selector)
+                .is_some()
+    };
+    if service
+        .current()
+        .ramp_downs
+        .iter()
+        .any(is_for_the_same_instances)
+    {
+        ramp_down::go_back(
+            &mut change,
+            &service,
+            &control,
+            &format!("alert rule {} matched", rule.name),
+        )
+        .await?;
+    }
 
     let reason = match alert_name {
         Some(name) => format!("Alert {} fires.", quoted(name)),
@@ -234,9 +270,8 @@ async fn engage(
     };
     let wanted = Engage {
         percent: Some(rule.percent),
-        lasts: rule.lasts,
-        at_expiry: None,
-        reason: reason.parse().map_err(Error::internal)?,
+        selector: rule.selector.clone(),
+        ..Engage::new(rule.lasts, reason.parse().map_err(Error::internal)?)
     };
     let current = change.current(&service);
     let (mut engaged, replaced) = override_rules::engage(
@@ -256,7 +291,10 @@ async fn engage(
     let edit = OverrideEdit::engage(engaged, replaced.into_iter().collect());
     let result = overrides::save(&mut change, &service, edit, Some(&wanted.reason)).await?;
     change.commit(()).await?;
-    let why = format!("{} / {} is {}.", rule.service, rule.switch, result.position);
+    let why = format!(
+        "{} / {} is {}{}.",
+        rule.service, rule.switch, result.position, result.audience
+    );
     Ok(RuleOutcome {
         rule: rule.name.clone(),
         engaged: true,

@@ -1,9 +1,9 @@
 //! Adds and removes the rules that say which alerts engage which brownouts.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Instant};
 
-use fusebox_api::{Action, AlertRule, Done, NewAlertRule};
-use fusebox_domain::{Error, Result, audit::AuditEvent, secret};
+use fusebox_api::{Action, AlertRule, Asset, Done, NewAlertRule};
+use fusebox_domain::{Error, Result, access::permissions::Permission, audit::AuditEvent, secret};
 use fusebox_shared::{
     Name,
     control::ControlKind,
@@ -13,6 +13,7 @@ use fusebox_store as store;
 
 use super::UNREADABLE_RULE;
 use crate::{
+    cluster::version::Feature,
     queries::{alert_rules, overrides::find_control},
     writer::WriteRequest,
 };
@@ -31,6 +32,16 @@ pub async fn add_rule(
     let registry = &request.writer.registry;
     let service = registry.service(environment, &wanted.service)?;
     let environment = &service.id.environment;
+    request
+        .caller
+        .require(Permission::ManageIntegrations, service.current().asset())?;
+    if !wanted.selector.is_empty() {
+        change.require(Feature::Labels).await?;
+    }
+    if !wanted.force {
+        let live = service.fleet.lock().live_labels(Instant::now());
+        live.require_match(&wanted.selector, &wanted.service)?;
+    }
     find_control(&service, ControlKind::Switch, &wanted.switch)?;
     let rule = AlertRule {
         id: secret::id(),
@@ -40,6 +51,7 @@ pub async fn add_rule(
         switch: wanted.switch,
         percent: wanted.percent,
         lasts: wanted.lasts,
+        selector: wanted.selector,
         matched_at: None,
         problem: None,
     };
@@ -123,6 +135,16 @@ pub async fn remove_rule(
         ));
     };
     let rule = existing.readable.iter().find(|rule| rule.name == *name);
+    let service = rule.map(|rule| rule.service.as_str());
+    let team = service.and_then(|service| request.writer.registry.team_of(&environment, service));
+    let asset = Asset {
+        environment: &environment,
+        team: team.as_deref(),
+        service,
+    };
+    request
+        .caller
+        .require(Permission::ManageIntegrations, asset)?;
     store::rules::remove(change.db(), &environment, name).await?;
     change.audit(
         AuditEvent::new(Action::RemoveRule, rule, ())

@@ -3,6 +3,7 @@
 //! The incoming person decides what becomes of each override. One transaction carries out those
 //! decisions and stores the report, which never changes afterwards.
 
+mod glass;
 mod notes;
 
 use std::{
@@ -15,6 +16,7 @@ use fusebox_api::{
 };
 use fusebox_domain::{
     Error, Result,
+    access::permissions::Permission,
     audit::AuditEvent,
     handoff::open_items,
     model::service_revision::ServiceRevision,
@@ -28,10 +30,13 @@ use fusebox_shared::{
 use fusebox_store as store;
 use serde_json::json;
 
-pub use self::notes::{add_note, remove_note};
+pub use self::{
+    glass::acknowledge_glass,
+    notes::{add_note, remove_note},
+};
 use super::overrides;
 use crate::{
-    queries::handoff::{Report, ReportCache, build_report},
+    queries::handoff::{Coverage, Report, ReportCache, build_report},
     registry::Registry,
     writer::{Change, WriteRequest},
 };
@@ -47,7 +52,11 @@ pub async fn accept(
     wanted: &Accept,
 ) -> Result<Handoff> {
     let registry = &request.writer.registry;
-    let environment = registry.environment(environment)?;
+    let coverage = Coverage::find(registry, environment, wanted.team.as_ref())?;
+    request
+        .caller
+        .require(Permission::Operate, coverage.asset())?;
+    let environment = coverage.environment.clone();
     // The report is built before the write lock is taken, so that no kill switch waits for it.
     let Report {
         mut handoff,
@@ -56,7 +65,7 @@ pub async fn accept(
         &request.writer.store,
         registry,
         cache,
-        &environment,
+        &coverage,
         wanted.shift,
         HISTORY_TIMEOUT,
     )
@@ -79,6 +88,9 @@ pub async fn accept(
     handoff.ahead.retain(|item| item.matter != ItemKind::Expiry);
     for (name, edits) in edits_by_service {
         let service = registry.service(&environment, &name)?;
+        request
+            .caller
+            .require(Permission::Operate, service.current().asset())?;
         overrides::save_all(&mut change, &service, &edits, reason.as_ref()).await?;
         let next = change.current(&service);
         handoff.ahead.extend(
@@ -87,7 +99,7 @@ pub async fn accept(
     }
     handoff.ahead.sort_by_key(|item| item.at);
 
-    let number = handoff.follows.unwrap_or(0) + 1;
+    let number = store::handoffs::next_number(change.db(), &environment).await?;
     let acceptance = Acceptance {
         number,
         at: change.now,

@@ -1,19 +1,24 @@
 //! Adds edits of a service's overrides to a change, as one revision with its audit events.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
-use fusebox_api::{Action, Override, OverrideResult, Receipt, RolloutState};
+use fusebox_api::{Action, Override, OverrideResult, Receipt, RolloutState, override_wording};
 use fusebox_domain::{
     Result,
     audit::AuditEvent,
-    model::rollout_record::ActiveRollout,
+    model::{
+        glass_break::GlassBreak, rollout_record::ActiveRollout, service_revision::ServiceRevision,
+    },
     overrides::{
         edit,
-        edit::{Edited, OverrideEdit},
+        edit::{Edited, OverrideEdit, audience_of},
+        guards,
     },
     rollouts::decide::NextAction,
+    secret,
 };
 use fusebox_shared::text::Reason;
+use serde_json::json;
 
 use crate::{commands::transitions, registry::ServiceHandle, writer::Change};
 
@@ -39,26 +44,33 @@ pub async fn save(
 
     let next = change.current(service);
     let control = &edit.control;
-    let position = next.position(control);
-    let is_outranked = edit
-        .engaged
-        .as_ref()
-        .is_none_or(|engaged| position > engaged.position());
-    if is_outranked
-        && let Some(strongest) = next
-            .overrides_on(control)
-            .find(|other| other.position() == position)
+    let audience = audience_of(std::slice::from_ref(&edit));
+    let position = next.position_for(control, &audience);
+
+    // After a release, any override that stays is worth a warning. After an engagement, only one
+    // that outranks it is.
+    let is_notable = |other: &&Override| {
+        edit.engaged.as_ref().is_none_or(|engaged| {
+            other.position() > engaged.position() && other.audience.and(&audience).is_some()
+        })
+    };
+    if let Some(other) = next
+        .overrides_on(control)
+        .filter(is_notable)
+        .min_by_key(|other| Reverse(other.position()))
     {
         warnings.insert(
             0,
             format!(
-                "{} still holds {control} at {position}.",
-                strongest.source.name
+                "{} still holds {control} at {}.",
+                other.source.name,
+                other.state()
             ),
         );
     }
     Ok(OverrideResult {
         position,
+        audience,
         replaced: edit.replaced().cloned(),
         released: edit.released().to_vec(),
         engaged: edit.engaged,
@@ -67,7 +79,7 @@ pub async fn save(
     })
 }
 
-/// Saves any number of edits to one service. Engaging an override also pauses its rollout.
+/// Saves any number of edits to one service, unless a guard of its policy refuses one. Engaging an override also pauses its rollout.
 pub async fn save_all(
     change: &mut Change,
     service: &Arc<ServiceHandle>,
@@ -80,6 +92,13 @@ pub async fn save_all(
     } = edit::apply(&change.current(service), edits, &change.source, change.now);
 
     let mut warnings = Vec::new();
+    let exceptions = check_exceptions(
+        change,
+        &change.current(service),
+        &next,
+        edits,
+        &mut warnings,
+    )?;
     let mut pause_event = None;
     let mut engagements = edits.iter().filter(|edit| edit.action == Action::Engage);
     if let Some(engaged) = engagements.find_map(|edit| edit.engaged.as_ref())
@@ -97,7 +116,7 @@ pub async fn save_all(
     }
 
     let receipt = if let Some(last) = edits.iter().rfind(|edit| !edit.is_empty()) {
-        let subject = next.subject(&last.control);
+        let subject = next.subject(&last.control, audience_of(edits));
         let next = next.next(change.now, |_| {});
         Some(change.revise(service, next, last.action, subject).await?)
     } else {
@@ -109,10 +128,55 @@ pub async fn save_all(
     for event in edits.iter().flat_map(OverrideEdit::audit_events) {
         change.audit(event.in_service(&service.id, revision).because(reason));
     }
+    for event in exceptions {
+        change.audit(event.in_service(&service.id, None).because(reason));
+    }
     for event in stopped_ramp_downs.into_iter().chain(pause_event) {
         change.audit(event.in_service(&service.id, None));
     }
     Ok(Saved { receipt, warnings })
+}
+
+/// Refuses an edit that breaks a guard, unless it may pass it. Returns an audit event for each guard
+/// that is passed and for each breaking of glass, which it also records for the owners.
+fn check_exceptions(
+    change: &mut Change,
+    current: &ServiceRevision,
+    next: &ServiceRevision,
+    edits: &[OverrideEdit],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<AuditEvent>> {
+    let mut events = Vec::new();
+    for edit in edits {
+        let Some(engaged) = &edit.engaged else {
+            continue;
+        };
+        if let Some(breach) = guards::breach(current, next, engaged) {
+            if !edit.waivers.passes_guards {
+                return Err(breach.refusal(&engaged.service));
+            }
+            warnings.push(format!(
+                "This was forced past a guard. {}",
+                breach.sentence(&engaged.service)
+            ));
+            let details = json!({ "guard": breach.limit(), "because": breach.guard.because });
+            events.push(AuditEvent::new(Action::PassGuard, (), details).on(&engaged.target));
+        }
+        if edit.waivers.breaks_glass {
+            let glass = GlassBreak {
+                id: secret::id(),
+                service: current.id.clone(),
+                at: change.now,
+                by: change.source.name.clone(),
+                what: override_wording::engaging(engaged),
+                reason: engaged.reason.clone(),
+            };
+            change.writes().add_glass_break(&glass);
+            warnings.push(format!("You broke glass. It stays in the handoff of {}'s owners until they acknowledge it.", engaged.service));
+            events.push(AuditEvent::new(Action::BreakGlass, (), engaged).on(&engaged.target));
+        }
+    }
+    Ok(events)
 }
 
 /// Returns the service's rollout in the paused state, with the audit event, if it is running.
@@ -133,7 +197,7 @@ fn pause_rollout(
         "{} set {} to {}.",
         engaged.source.name,
         engaged.control(),
-        engaged.position()
+        engaged.state()
     );
     transition.take(NextAction::Pause(why));
     transition.open.zip(transition.audit_events.pop())

@@ -3,7 +3,7 @@
 //! The dashboard sends the versions that it showed. If they are out of date, the error says who
 //! changed what, which is read from the audit log.
 
-use fusebox_api::{AuditEntry, Override, Seen};
+use fusebox_api::{AuditEntry, Override, Seen, state_in_words};
 use fusebox_domain::{Error, Result, audit::Filter, overrides::rules};
 use fusebox_shared::{Time, control::Control, time::humanize};
 use fusebox_store as store;
@@ -72,7 +72,14 @@ async fn stale_version_error(
         Some(entry) => describe(entry, change.now),
         None => format!("{control} is not as you saw it."),
     };
-    let position = service.current().position(control);
+    let position = service.view(|view| {
+        let overrides = view.current.overrides_on(control);
+        state_in_words(
+            &overrides
+                .map(|active| view.active(active))
+                .collect::<Vec<_>>(),
+        )
+    });
     Ok(Error::conflict(
         "stale_version",
         format!("{what_happened} It is now {position}."),

@@ -52,6 +52,7 @@ pub async fn release(
     );
     Ok(OverrideResult {
         position: ControlState::NORMAL,
+        audience: Default::default(),
         engaged: None,
         replaced: None,
         released: Vec::new(),

@@ -1,15 +1,18 @@
-//! Checks an apply's pending documents against limits, names, rollouts, engaged switches and lint.
+//! Checks an apply's pending documents against rights, limits, names, rollouts, engaged switches and lint.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use fusebox_authoring::lint::Observations;
-use fusebox_domain::{Error, Result, ids::ServiceId, model::service_revision::ServiceRevision};
+use fusebox_domain::{
+    Error, Result, fleet::labels::LiveLabels, ids::ServiceId,
+    model::service_revision::ServiceRevision,
+};
 use fusebox_host::clock::now;
-use fusebox_shared::time::humanize;
+use fusebox_shared::{text::listed, time::humanize};
 use fusebox_store::Store;
 use tokio::task::block_in_place;
 
-use super::{ApplyRun, Document, Effect};
+use super::{ApplyRun, Document, Effect, ownership};
 use crate::queries::{policies, policy_checks};
 
 impl ApplyRun<'_> {
@@ -32,6 +35,9 @@ impl ApplyRun<'_> {
     pub(super) fn check(&mut self) -> Result<()> {
         self.linted_at = self.registry.policy_arrivals(&self.environment);
         self.check_new_services(self.pending.len())?;
+        for document in &self.pending {
+            self.check_ownership(document)?;
+        }
         for mut document in std::mem::take(&mut self.pending) {
             let current = self.current(&document.id);
             match self.effect_of(&document, &current) {
@@ -43,6 +49,7 @@ impl ApplyRun<'_> {
                 Err(conflict) => self.progress.conflicts.push(conflict),
             }
         }
+        self.check_label_stages()?;
         self.lint()
     }
 
@@ -51,12 +58,50 @@ impl ApplyRun<'_> {
     pub(super) fn checks_still_hold(&self, size: usize) -> bool {
         let has_same_effect = |document: &Document| {
             let current = self.current(&document.id);
-            !self.is_based_on_old_version(&current)
+            self.check_ownership(document).is_ok()
+                && !self.is_based_on_old_version(&current)
                 && self.effect_of(document, &current).ok() == Some(document.effect)
         };
         self.linted_at == self.registry.policy_arrivals(&self.environment)
             && self.check_new_services(size).is_ok()
             && self.pending.iter().take(size).all(has_same_effect)
+    }
+
+    /// A document that changes nothing needs no right, so that one team can apply a file which also
+    /// holds the policies of others.
+    fn check_ownership(&self, document: &Document) -> Result<()> {
+        let current = self.current(&document.id);
+        if matches!(self.effect_of(document, &current), Ok(Effect::Nothing)) {
+            return Ok(());
+        }
+        let policy = &document.written.policy;
+        ownership::require_known_team(&self.registry.directory(), policy)?;
+        self.caller.map_or(Ok(()), |caller| {
+            ownership::require_editor(self.registry, caller, &current, policy)
+        })
+    }
+
+    /// Refuses a stage that is a label which no live agent of the services to be rolled out has.
+    fn check_label_stages(&self) -> Result<()> {
+        let Some(plan) = self.rollout_plan.as_ref().filter(|_| !self.force) else {
+            return Ok(());
+        };
+        for (_, label) in plan.stages.labels() {
+            let mut live = LiveLabels::default();
+            let mut names = Vec::new();
+            for Document { id, written, .. } in &self.pending {
+                if let Some(service) = self.registry.find(&id.environment, &id.name)
+                    && service.current().changes_behavior(&written.policy)
+                {
+                    live.add(&service.fleet.lock(), Instant::now());
+                    names.push(&id.name);
+                }
+            }
+            if !names.is_empty() {
+                live.require_match(&label.clone().into(), &listed(names))?;
+            }
+        }
+        Ok(())
     }
 
     fn lint(&mut self) -> Result<()> {

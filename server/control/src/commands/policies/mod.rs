@@ -5,11 +5,13 @@
 //! checks relied on has changed. If something has, the remaining documents are checked again.
 //!
 //! This file runs those steps in order. `effect` decides what one document does to its service,
+//! `ownership` who may make that change,
 //! `check` checks the pending documents, `save` adds a batch to a change, and `progress` words the
 //! answer.
 
 mod check;
 mod effect;
+mod ownership;
 mod progress;
 mod save;
 
@@ -23,7 +25,7 @@ use fusebox_domain::{
 use fusebox_shared::{
     Name,
     limits::SERVICES,
-    policy::{self, ParsedPolicy},
+    policy::{self, ParsedPolicy, Policy},
     text::Reason,
 };
 use tokio::{
@@ -33,6 +35,7 @@ use tokio::{
 
 use self::{effect::Effect, progress::Progress};
 use crate::{
+    auth::Caller,
     cluster::version::{self, Feature},
     registry::Registry,
     telemetry::{
@@ -56,12 +59,16 @@ pub async fn apply(
     let writer = &request.writer;
     let parsing = spawn_blocking(move || parse(&apply).map(|documents| (apply, documents)));
     let (apply, documents) = parsing.await.map_err(Error::internal)??;
-    let mut run = ApplyRun::new(&writer.registry, environment, &apply, documents)?;
-    let needs_new_replicas =
-        |document: &Document| !safety_fields(&document.written.policy).is_empty();
-    if run.pending.iter().any(needs_new_replicas) {
+    let mut run = ApplyRun::new(
+        &writer.registry,
+        Some(&request.caller),
+        environment,
+        &apply,
+        documents,
+    )?;
+    for feature in run.features() {
         let db = &mut *writer.store.reader().await?;
-        version::require(db, &writer.cluster, Feature::Routes).await?;
+        version::require(db, &writer.cluster, feature).await?;
     }
     writer.catch_up().await?;
     run.read_traffic(telemetry).await;
@@ -72,14 +79,16 @@ pub async fn apply(
     }
 }
 
-/// Applies a few documents as part of a change that the caller has begun.
+/// Applies a few documents as part of a change that has begun. With no `caller`, the server itself
+/// applies them.
 pub async fn apply_within(
     registry: &Registry,
+    caller: Option<&Caller>,
     change: &mut Change,
     environment: &str,
     apply: &Apply,
 ) -> Result<()> {
-    let mut run = ApplyRun::new(registry, environment, apply, parse(apply)?)?;
+    let mut run = ApplyRun::new(registry, caller, environment, apply, parse(apply)?)?;
     run.check()?;
     run.save(change, run.pending.len()).await?;
     run.progress.finish()?;
@@ -109,6 +118,9 @@ struct Document {
 /// The state of one apply.
 struct ApplyRun<'a> {
     registry: &'a Registry,
+    caller: Option<&'a Caller>,
+    /// Whether a stage may be a label that no live agent has.
+    force: bool,
     environment: Name,
     reason: Reason,
     /// The plan for each rollout, or `None` if new versions go to every instance at once.
@@ -126,6 +138,7 @@ struct ApplyRun<'a> {
 impl<'a> ApplyRun<'a> {
     fn new(
         registry: &'a Registry,
+        caller: Option<&'a Caller>,
         environment: &str,
         apply: &Apply,
         documents: Vec<ParsedPolicy>,
@@ -163,6 +176,8 @@ impl<'a> ApplyRun<'a> {
         }
         Ok(Self {
             registry,
+            caller,
+            force: apply.force,
             environment,
             reason: apply.reason.clone(),
             rollout_plan,
@@ -172,6 +187,30 @@ impl<'a> ApplyRun<'a> {
             linted_at: 0,
             progress: Progress::default(),
         })
+    }
+
+    /// Returns what this apply would store that a replica of an older release cannot read.
+    fn features(&self) -> Vec<Feature> {
+        let any = |has: fn(&Policy) -> bool| {
+            self.pending
+                .iter()
+                .any(|document| has(&document.written.policy))
+        };
+        let has_labels = self
+            .rollout_plan
+            .as_ref()
+            .is_some_and(|plan| plan.stages.labels().next().is_some());
+        let all = [
+            (
+                Feature::Routes,
+                any(|policy| !safety_fields(policy).is_empty()),
+            ),
+            (Feature::Guards, any(|policy| !policy.guards.is_empty())),
+            (Feature::Labels, has_labels),
+        ];
+        all.into_iter()
+            .filter_map(|(feature, is_used)| is_used.then_some(feature))
+            .collect()
     }
 
     async fn read_traffic(&mut self, telemetry: &Telemetry) {

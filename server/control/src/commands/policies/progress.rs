@@ -40,6 +40,7 @@ impl Progress {
             receipt: None,
             rollout: current.rollout.as_ref().map(|open| open.summary()),
             cancelled: None,
+            warning: None,
         };
         self.done.insert(index, unchanged);
     }

@@ -11,7 +11,7 @@ use fusebox_domain::{
 };
 use fusebox_store as store;
 
-use super::{ApplyRun, Document, Effect, progress::Batch};
+use super::{ApplyRun, Document, Effect, ownership, progress::Batch};
 use crate::{commands::transitions, telemetry::recent::Recent, writer::Change};
 
 impl ApplyRun<'_> {
@@ -31,7 +31,9 @@ impl ApplyRun<'_> {
             let mut transition = transitions::begin(change, &handle, Some(&self.reason));
             let created = document.effect == Effect::NewVersion;
             let mut cancelled = None;
+            let mut warning = None;
             if created {
+                warning = ownership::moving_warning(&handle.current(), &document.written.policy);
                 self.add_version(
                     &mut transition,
                     PolicyVersion {
@@ -44,6 +46,7 @@ impl ApplyRun<'_> {
             } else {
                 cancelled = cancel_candidate(&mut transition);
             }
+
             let rollout = transition.open.as_ref().map(|open| open.summary());
             let candidate = rollout.as_ref().map(|rollout| rollout.version);
             let version = candidate.or(transition.next.policy_version()).unwrap_or(0);
@@ -60,6 +63,7 @@ impl ApplyRun<'_> {
                     receipt,
                     rollout,
                     cancelled,
+                    warning,
                 },
             ));
         }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use fusebox_api::{Promote, Rollout, RolloutState};
 use fusebox_domain::{
     Error, Result,
+    access::permissions::Permission,
     audit::system_source,
     rollouts::{
         decide::{Evaluation, NextAction},
@@ -39,7 +40,7 @@ pub async fn pause(
     version: u64,
     reason: Option<&Reason>,
 ) -> Result<Rollout> {
-    let mut change = request.begin().await?;
+    let mut change = request.begin_on(service, Permission::Operate).await?;
     let rollout = describe(change.db(), service, &service.current(), version).await?;
     if rollout.state == RolloutState::Paused {
         return change.commit(rollout).await;
@@ -59,7 +60,7 @@ pub async fn resume(
 ) -> Result<Rollout> {
     let registry = &request.writer.registry;
     let lint = policy_checks::lint_candidate(registry, service);
-    let mut change = request.begin().await?;
+    let mut change = request.begin_on(service, Permission::EditPolicies).await?;
     let rollout = describe(change.db(), service, &service.current(), version).await?;
     if rollout.state == RolloutState::Running {
         return change.commit(rollout).await;
@@ -80,7 +81,7 @@ pub async fn promote(
 ) -> Result<Rollout> {
     let registry = &request.writer.registry;
     let lint = policy_checks::lint_candidate(registry, service);
-    let mut change = request.begin().await?;
+    let mut change = request.begin_on(service, Permission::EditPolicies).await?;
     let rollout = describe(change.db(), service, &service.current(), version).await?;
     if rollout.state == RolloutState::Complete {
         return change.commit(rollout).await;
@@ -115,7 +116,7 @@ pub async fn approve(
     let registry = &request.writer.registry;
     let lint = policy_checks::lint_candidate(registry, service);
     let baseline = recent::read(telemetry, service).await.baseline;
-    let mut change = request.begin().await?;
+    let mut change = request.begin_on(service, Permission::EditPolicies).await?;
     rollback::refuse_if_rolled_back_since(&mut change, service, version).await?;
     let rollout = describe(change.db(), service, &service.current(), version).await?;
     require_state(
@@ -144,7 +145,7 @@ pub async fn withdraw(
     version: u64,
     reason: Option<&Reason>,
 ) -> Result<Rollout> {
-    let mut change = request.begin().await?;
+    let mut change = request.begin_on(service, Permission::EditPolicies).await?;
     let rollout = describe(change.db(), service, &service.current(), version).await?;
     if rollout.state == RolloutState::Withdrawn {
         return change.commit(rollout).await;

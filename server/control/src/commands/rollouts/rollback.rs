@@ -6,14 +6,16 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use fusebox_api::{Action, AuditEntry, RollBack, RolledBack, SourceKind};
-use fusebox_domain::{Error, Result, audit::Filter, model::service_revision::ServiceRevision};
-use fusebox_shared::{Name, control::ControlKind, policy::Policy, time::humanize};
+use fusebox_domain::{
+    Error, Result, access::permissions::Permission, audit::Filter,
+    model::service_revision::ServiceRevision,
+};
+use fusebox_shared::{Name, control::ControlKind, policy::Policy, text::listed, time::humanize};
 use fusebox_store as store;
 
 use crate::{
     commands::transitions,
-    queries::policies,
-    queries::policy_checks::stops_enforcing,
+    queries::{policies, policy_checks::stops_enforcing},
     registry::ServiceHandle,
     writer::{Change, WriteRequest},
 };
@@ -32,7 +34,7 @@ pub async fn roll_back(
     service: &Arc<ServiceHandle>,
     wanted: &RollBack,
 ) -> Result<RolledBack> {
-    let mut change = request.begin().await?;
+    let mut change = request.begin_on(service, Permission::Operate).await?;
     let current = service.current();
     let name = service.id.name.clone();
     let Some(stable) = current.policy_version() else {
@@ -69,12 +71,14 @@ pub async fn roll_back(
             lost_switches.insert(&active.target);
         }
     }
+    let warnings = safeguard_warnings(&current, &policy.written.policy, version);
     let mut transition = transitions::begin(&change, service, Some(&wanted.reason));
     transition.roll_back(policy);
     let receipt = transitions::save(&mut change, service, transition).await?;
 
     let abandoned = candidate.unwrap_or(stable);
     let mut outcome = format!("{name} went from version {abandoned} to version {version}.");
+    outcome += &warnings;
     for route in lost_routes {
         outcome += &format!(
             " Version {version} has no route {route}, so the override on it no longer stops anything."
@@ -100,6 +104,38 @@ pub async fn roll_back(
             outcome,
         })
         .await
+}
+
+/// Returns a sentence for each guard that the rollback drops, and one if the policy that it returns
+/// to names another team. Each has a space before it.
+fn safeguard_warnings(current: &ServiceRevision, target: &Policy, version: u64) -> String {
+    let mut text = String::new();
+    for guard in current
+        .stable_policy()
+        .iter()
+        .flat_map(|policy| &policy.guards)
+    {
+        if !target
+            .guards
+            .iter()
+            .any(|kept| (kept.at_most, &kept.of) == (guard.at_most, &guard.of))
+        {
+            text += &format!(
+                " Version {version} lacks the guard on {}.",
+                listed(&guard.of)
+            );
+        }
+    }
+    if let Some(team) = current
+        .team
+        .as_ref()
+        .filter(|_| target.team != current.team)
+    {
+        text += &format!(
+            " It still belongs to team {team}, which version {version} does not say. Put \"team: {team}\" in its next version."
+        );
+    }
+    text
 }
 
 /// Nothing may block a rollback, so it can take away a route that an override names.

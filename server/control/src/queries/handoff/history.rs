@@ -8,7 +8,7 @@ use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
 use fusebox_api::{Figure, Item, Sparkline};
 use fusebox_domain::handoff::{breakers, silent_regressions::Shift};
 use fusebox_host::clock::now;
-use fusebox_shared::{Name, Time, text::listed, time::humanize};
+use fusebox_shared::{Time, text::listed, time::humanize};
 use fusebox_store::{self as store, history};
 use fusebox_telemetry::{
     DAY, HOUR, MINUTE, MetricValues, STEP, SeriesSet, Subject, floor, row::Row,
@@ -17,6 +17,7 @@ use fusebox_telemetry::{
 use parking_lot::Mutex;
 use tokio::{task::spawn_blocking, time::timeout};
 
+use super::Coverage;
 use crate::{
     registry::{Registry, ServiceHandle},
     telemetry::{Telemetry, stored_window},
@@ -27,11 +28,11 @@ const SPARKLINE_RESOLUTIONS: [i64; 6] = [MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DA
 const MAX_SPARKLINE_POINTS: i64 = 72;
 const SERVICE_READ_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The last reading of each environment's history.
+/// The last reading of the history for each handoff.
 pub struct ReportCache {
     registry: Arc<Registry>,
     telemetry: Arc<Telemetry>,
-    entries: Mutex<HashMap<Name, Arc<CacheEntry>>>,
+    entries: Mutex<HashMap<Coverage, Arc<CacheEntry>>>,
 }
 
 #[derive(Default)]
@@ -71,20 +72,20 @@ impl ReportCache {
     /// A refresh that takes longer goes on in the background.
     pub(super) async fn read(
         &self,
-        environment: &Name,
+        coverage: &Coverage,
         shift_start: Time,
         wait: Duration,
     ) -> Option<Arc<ShiftHistory>> {
         let entry = self
             .entries
             .lock()
-            .entry(environment.clone())
+            .entry(coverage.clone())
             .or_default()
             .clone();
         let refresh = entry.clone().refresh(
             self.registry.clone(),
             self.telemetry.clone(),
-            environment.clone(),
+            coverage.clone(),
             shift_start,
         );
         let _ = timeout(wait, tokio::spawn(refresh)).await;
@@ -104,7 +105,7 @@ impl CacheEntry {
         self: Arc<Self>,
         registry: Arc<Registry>,
         telemetry: Arc<Telemetry>,
-        environment: Name,
+        coverage: Coverage,
         shift_start: Time,
     ) {
         let _refresh_lock = self.refresh_lock.lock().await;
@@ -114,8 +115,7 @@ impl CacheEntry {
         {
             return;
         }
-        let history =
-            read_services(&telemetry, &registry.services(&environment), shift_start).await;
+        let history = read_services(&telemetry, &coverage.services(&registry), shift_start).await;
         *self.latest.lock() = Some(Arc::new(history));
     }
 }

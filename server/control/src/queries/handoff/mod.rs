@@ -3,14 +3,14 @@
 
 mod history;
 
-use std::{cmp::Reverse, sync::Arc, time::Duration};
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc, time::Duration};
 
-use fusebox_api::{Acceptance, Handoff, Incident, Item, ItemKind, Page, links};
+use fusebox_api::{Acceptance, Asset, Handoff, Incident, Item, ItemKind, Page, links};
 use fusebox_domain::{
     Error, Result,
     handoff::{
         bare,
-        open_items::{OpenItems, abnormal, ahead, handed},
+        open_items::{OpenItems, abnormal, ahead, broken_glass, handed},
         timeline,
     },
     notifications::Webhook,
@@ -38,6 +38,31 @@ const MAX_AUDIT_ENTRIES: usize = 20_000;
 const MAX_ITEMS_PER_SECTION: usize = 300;
 const HISTORY_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// Whose handoff it is: one team's in an environment, or the whole environment's.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Coverage {
+    pub environment: Name,
+    pub team: Option<Name>,
+}
+
+impl Coverage {
+    /// Fails if the environment or the team is not known.
+    pub fn find(registry: &Registry, environment: &str, team: Option<&Name>) -> Result<Self> {
+        Ok(Self {
+            environment: registry.environment(environment)?,
+            team: registry.directory().optional_team(team)?,
+        })
+    }
+
+    pub fn asset(&self) -> Asset<'_> {
+        Asset::of_team(&self.environment, self.team.as_ref())
+    }
+
+    fn services(&self, registry: &Registry) -> Vec<Arc<ServiceHandle>> {
+        registry.services_of(&self.environment, self.team.as_ref())
+    }
+}
+
 pub struct Report {
     pub handoff: Handoff,
     /// The id of the newest audit entry that the report covers.
@@ -49,15 +74,14 @@ pub async fn current(
     store: &Store,
     registry: &Registry,
     cache: &ReportCache,
-    environment: &str,
+    coverage: &Coverage,
     next_shift: Option<Lifetime>,
 ) -> Result<Handoff> {
-    let environment = registry.environment(environment)?;
     let report = build_report(
         store,
         registry,
         cache,
-        &environment,
+        coverage,
         next_shift,
         HISTORY_TIMEOUT,
     )
@@ -68,12 +92,18 @@ pub async fn current(
 /// Lists the accepted handoffs, newest first.
 pub async fn list_accepted(
     store: &Store,
-    environment: &Name,
+    coverage: &Coverage,
     paging: &Paging,
 ) -> Result<Page<Acceptance>> {
     let (below, limit) = paging.descending()?;
-    let accepted =
-        store::handoffs::list(&mut *store.reader().await?, environment, below, limit).await?;
+    let accepted = store::handoffs::list(
+        &mut *store.reader().await?,
+        &coverage.environment,
+        coverage.team.as_deref(),
+        below,
+        limit,
+    )
+    .await?;
     paging.cut(accepted, |acceptance| acceptance.number.to_string())
 }
 
@@ -94,16 +124,23 @@ pub async fn build_report(
     store: &Store,
     registry: &Registry,
     cache: &ReportCache,
-    environment: &Name,
+    coverage: &Coverage,
     next_shift: Option<Lifetime>,
     history_timeout: Duration,
 ) -> Result<Report> {
-    let previous = store::handoffs::list(&mut *store.reader().await?, environment, i64::MAX, 1)
-        .await?
-        .pop();
+    let Coverage { environment, team } = coverage;
+    let previous = store::handoffs::list(
+        &mut *store.reader().await?,
+        environment,
+        team.as_deref(),
+        i64::MAX,
+        1,
+    )
+    .await?
+    .pop();
     let day_ago = Time(floor(now().0 - DAY, HOUR)).max(registry.described(environment)?.created_at);
     let from = previous.as_ref().map_or(day_ago, |previous| previous.at);
-    let history = cache.read(environment, from, history_timeout).await;
+    let history = cache.read(coverage, from, history_timeout).await;
 
     let db = &mut *store.reader().await?;
     // This is read before the registry, so that accepting notices any change that the report lacks.
@@ -112,17 +149,23 @@ pub async fn build_report(
         .pop();
     let newest_audit_id = newest_entry.map(|entry| entry.id);
     let mut burn_alerts = store::alert_periods::since(db, from).await?;
-    burn_alerts.retain(|alert| alert.service.environment == *environment);
-    let webhooks = store::outbox::webhooks(db, environment).await?;
-    let notes = store::handoffs::notes(db, environment).await?;
+    let mut glass_breaks = store::glass_breaks::all(db, environment).await?;
+    let mut webhooks = store::outbox::webhooks(db, environment).await?;
+    webhooks.retain(|webhook| team.is_none() || webhook.destination.team == *team);
+    let notes = store::handoffs::notes(db, environment, team.as_deref()).await?;
 
     let until = now();
     let horizon = until + next_shift.map_or(DEFAULT_SHIFT, Lifetime::duration);
-    let services = registry.services(environment);
+    let services = coverage.services(registry);
+    let names: BTreeSet<&Name> = services.iter().map(|service| &service.id.name).collect();
+    burn_alerts.retain(|alert| {
+        alert.service.environment == *environment && names.contains(&alert.service.name)
+    });
+    glass_breaks.retain(|glass| names.contains(&glass.service.name));
     let incidents = diagnose(registry, environment);
     let OpenItems {
         overrides,
-        abnormal,
+        mut abnormal,
         ahead,
     } = open_items(
         environment,
@@ -132,8 +175,10 @@ pub async fn build_report(
         until,
         horizon,
     );
+    abnormal.splice(..0, glass_breaks.iter().map(broken_glass));
     let mut handoff = Handoff {
         environment: environment.clone(),
+        team: team.clone(),
         follows: previous.map(|previous| previous.number),
         from,
         until,
@@ -151,13 +196,16 @@ pub async fn build_report(
 
     // These are read after the registry, so that the timeline has every change that the report
     // shows. Otherwise a report that is up to date could be refused as stale.
-    let audit_entries =
+    let mut audit_entries =
         store::audit::of_environment(db, environment, from, MAX_AUDIT_ENTRIES).await?;
     if audit_entries.len() == MAX_AUDIT_ENTRIES {
         handoff.gaps.push(format!(
             "Only the newest {} changes were read.",
             grouped(MAX_AUDIT_ENTRIES as u64)
         ));
+    }
+    if team.is_some() {
+        timeline::keep_about(&mut audit_entries, &names);
     }
     handoff.timeline.extend(timeline::changes(audit_entries));
     handoff

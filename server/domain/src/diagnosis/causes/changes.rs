@@ -104,6 +104,7 @@ pub fn own_override(case: &Case<'_>, service: &ServiceFacts, control: &Control) 
         OverrideKind::Kill => format!("{who} engaged the kill switch {target} in {name}"),
         _ => format!("{who} engaged the brownout {target} in {name}"),
     };
+    let because = format!("{because}{}", engaged.audience);
     let mut evidence = evidence::of_calls(&own_calls(case, service));
     for relief in &case.spread.reliefs {
         let dependency = &relief.call.edge.dependency;

@@ -44,7 +44,7 @@ fn wait_for_relief(case: &Case<'_>) -> Option<NextStep> {
                 format!(
                     "{} has been {} for {}. Wait for the figures to show whether that helps.",
                     switch.name,
-                    switch.position,
+                    switch.state(),
                     humanize(case.now.since(at))
                 )
             }
@@ -57,7 +57,10 @@ fn stop_retries(case: &Case<'_>, call: Call<'_>) -> Option<NextStep> {
     let caller = call.caller;
     let target: Name = call.edge.dependency.parse().ok()?;
     let control = ControlKind::Retries.on(&target);
-    if let Some(active) = caller.overrides_on(&control).next() {
+    if let Some(active) = caller
+        .overrides_on(&control)
+        .find(|active| active.engaged.audience.is_everyone())
+    {
         let at = active.engaged.engaged_at;
         let text = format!(
             "Retries from {} to {target} were stopped {} ago. Wait for the figures to show whether that helps.",
@@ -97,7 +100,7 @@ fn engage_switch(case: &Case<'_>, node: &Node<'_>, cause: LikelyCause) -> Option
     }
     let (service, switch) = candidates
         .into_iter()
-        .filter(|(service, switch)| service.has_agents && switch.position.percent < 100)
+        .filter(|(service, switch)| service.has_agents && switch.general_position().percent < 100)
         .min_by_key(|(_, switch)| (switch.evaluated_by == 0, switch.tier, switch.kind))?;
 
     let is_slow = |call: &Call<'_>| {
@@ -144,6 +147,11 @@ fn investigate(case: &Case<'_>, node: &Node<'_>) -> Option<NextStep> {
         format!("No further switch relieves {name}, so it has to be fixed at the source.")
     };
     let policy = node.service.and_then(ServiceFacts::policy);
+    if let Some(team) =
+        policy.and_then(|policy| policy.team.as_ref().filter(|_| policy.owner.is_none()))
+    {
+        text += &format!(" It belongs to team {team}.");
+    }
     if let Some(owner) = policy.and_then(|policy| policy.owner.as_ref()) {
         text += &format!(" Its owner is {owner}.");
     }

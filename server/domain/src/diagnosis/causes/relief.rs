@@ -24,7 +24,7 @@ pub fn find(case: &Case<'_>, name: &str) -> Option<Finding> {
     let attempts = relief.call.attempts();
     let headline = if relief.call.symptoms.is_idle {
         format!("{caller} sends no calls to {name}, so whether it has recovered is unknown.")
-    } else if relief.switch.position.percent == 100 {
+    } else if relief.switch.general_position().percent == 100 {
         format!("{caller} sends fewer calls to {name}, and they no longer fail.")
     } else {
         format!("{name} copes with the calls that {caller} now sends it.")
@@ -96,7 +96,7 @@ pub fn costs(reliefs: &[Relief<'_>]) -> Vec<ServiceEffect> {
     for Relief { call, switch } in reliefs.iter().take(MAX_RELIEFS) {
         let service = call.caller.name.clone();
         if switch.position.percent > 0 {
-            let (name, position) = (&switch.name, switch.position);
+            let (name, position) = (&switch.name, switch.state());
             effects.push(ServiceEffect {
                 text: format!(
                     "The switch {name} in {service} is {position}. {}",

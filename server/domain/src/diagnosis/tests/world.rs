@@ -10,6 +10,7 @@ use std::{
 use fusebox_api::{AtExpiry, Incident, Override};
 use fusebox_shared::{
     Name, Time,
+    audience::Audience,
     control::OverrideKind,
     policy::{self, ParsedPolicy, PolicyFile},
 };
@@ -160,6 +161,7 @@ impl World {
             kind,
             target: name(target),
             percent: percent.parse().unwrap(),
+            audience: Audience::default(),
             source: user_source(&name("ana")),
             reason: "A test".into(),
             engaged_at: self.now(),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use fusebox_api::{AtExpiry, Override};
 use fusebox_shared::{
     Name, Time,
+    audience::Audience,
     control::{OverrideKind, OverrideKind::*},
     policy,
     policy::PolicyFile,
@@ -133,6 +134,7 @@ impl Service {
             kind,
             target: name("db"),
             percent: Percent::ALL,
+            audience: Audience::default(),
             source: system_source(),
             reason: "A test".into(),
             engaged_at: now,

@@ -2,7 +2,9 @@
 
 use fastrand::Rng;
 use fusebox_api::{AtExpiry, Override, RolloutState::*};
-use fusebox_shared::{Name, Time, control::OverrideKind, counters::Counter, switch::Percent};
+use fusebox_shared::{
+    Name, Time, audience::Audience, control::OverrideKind, counters::Counter, switch::Percent,
+};
 
 use super::{
     simulation::binomial,
@@ -34,6 +36,7 @@ fn kill_switch() -> Override {
         kind: OverrideKind::Kill,
         target: name("orders"),
         percent: Percent::ALL,
+        audience: Audience::default(),
         source: system_source(),
         reason: "A test".into(),
         engaged_at: Time(0),

@@ -3,7 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use fusebox_api::{Figure, Plan, RolloutState};
-use fusebox_shared::{Name, Time, counters::Counter, histogram, policy, policy::PolicyFile};
+use fusebox_shared::{
+    Name, Time, counters::Counter, histogram, labels::Labels, policy, policy::PolicyFile,
+};
 use fusebox_telemetry::{Column, MetricValues, traffic_totals::TrafficTotals};
 
 use crate::{
@@ -107,6 +109,7 @@ impl World {
                 last_seen: self.now,
                 is_live: true,
                 runs: None,
+                labels: Labels::default(),
                 rejection: None,
             },
         );

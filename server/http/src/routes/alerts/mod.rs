@@ -5,7 +5,7 @@ mod body;
 use axum::extract::{Request, State};
 use fusebox_api::{AlertRule, Alerts, AlertsTaken, Done, NewAlertRule, Page, Why};
 use fusebox_control::{
-    commands::alerts, paging::Paging, queries::alert_rules, writer::WriteRequest,
+    auth::Caller, commands::alerts, paging::Paging, queries::alert_rules, writer::WriteRequest,
 };
 
 pub use self::body::MAX_GROUP_BYTES;
@@ -22,13 +22,14 @@ use crate::{ApiResult, Json, PathParams, Query, app::App};
 )]
 pub async fn take_alerts(
     State(app): State<App>,
+    caller: Caller,
     path: PathParams,
     request: Request,
 ) -> ApiResult<Json<AlertsTaken>> {
     let environment = app.registry.environment(path.get("env"))?;
     let group = body::read(request).await?;
     Ok(Json(
-        alerts::receive(&app.writer, environment, group).await?,
+        alerts::receive(&app.writer, caller, environment, group).await?,
     ))
 }
 

@@ -1,6 +1,7 @@
 //! The cases from which the vectors are generated. A case gives only policies and traffic. What the
 //! engine does with them is recorded. This module has the parts that the cases are built from.
 
+mod audiences;
 mod inbound;
 mod mechanisms;
 mod overrides;
@@ -13,6 +14,7 @@ use fusebox_shared::{Time, counters::Served, priority::Priority};
 use serde_json::{Value, json};
 
 pub use self::{
+    audiences::audiences,
     inbound::inbound,
     mechanisms::{mechanisms, pairs},
     overrides::overrides,
