@@ -7,7 +7,7 @@ use tokio::process::Command;
 
 use crate::rig::{Answer, Api, Mock, Server, Sidecar, checkout_agent, run, until};
 
-const MANIFEST: &str = include_str!("../deploy/kubernetes.yaml");
+const MANIFEST: &str = include_str!("../deploy/kubernetes/sidecar.yaml");
 
 /// Whether the sidecar's startup probe and readiness probe in the Kubernetes example pass.
 async fn probes_pass(sidecar: &Sidecar) -> Vec<bool> {
