@@ -77,7 +77,7 @@ async fn it_refuses_people_bulk_changes_and_alert_rules_and_only_a_person_can_fo
         .admin
         .token(json!({ "role": "alerter", "environment": "production" }))
         .await;
-    let alerts = json!({ "alerts": [{ "status": "firing", "labels": { "alertname": "Slow" } }] });
+    let alerts = json!({ "alerts": [{ "status": "firing", "labels": { "alertname": "Slow" }, "startsAt": "2027-01-31T04:00:00Z" }] });
     let taken: AlertsTaken = server
         .admin
         .bearing(&alerter)

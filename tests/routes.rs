@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::rig::{Answer, Api, Server};
+use crate::rig::{Answer, Api, Server, checkout_agent};
 
 /// Every route, and the least role that may call it. A released line may never go, or ask for more.
 const ROUTES: &str = include_str!("routes.txt");
@@ -39,7 +39,11 @@ pub async fn operations(server: &Server) -> Vec<(String, String, String)> {
 
 async fn walk(server: &Server) {
     let stranger = Api::new(&server.url);
-    let mut callers = vec![("agent", stranger.bearing(&server.admin.agent_token().await))];
+    let agent = server
+        .admin
+        .token(json!({ "role": "agent", "environment": "production" }))
+        .await;
+    let mut callers = vec![("agent", stranger.bearing(&agent))];
     let alerter = server
         .admin
         .token(json!({ "role": "alerter", "environment": "production" }))
@@ -97,7 +101,15 @@ async fn walk(server: &Server) {
 
 #[tokio::test]
 async fn every_route_refuses_no_credentials_and_every_role_too_low() {
-    walk(&Server::with_shop().await).await;
+    let server = Server::with_shop().await;
+    // A service that has no agent would be retired by a request with an empty body.
+    let token = server.admin.agent_token().await;
+    let _agent = checkout_agent(&server.url, &token, "one")
+        .start()
+        .await
+        .unwrap();
+    server.admin.await_current_agents(1).await;
+    walk(&server).await;
 }
 
 #[tokio::test]

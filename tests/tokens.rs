@@ -57,6 +57,7 @@ async fn a_token_for_one_environment_is_refused_on_every_route_that_reaches_beyo
         "GET /api/v1/envs",
         "GET /api/v1/events",
         "GET /api/v1/session",
+        "GET /api/v1/teams",
         "GET /api/v1/tokens",
         "GET /metrics",
         "POST /api/v1/tokens",

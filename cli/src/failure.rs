@@ -20,12 +20,14 @@ pub enum Failure {
     /// A receipt or a rollout did not complete, or lint found something. The command has already
     /// printed the details.
     Incomplete,
+    /// `fusebox diff` could not compare. Its exit status must differ from the one that means "differs".
+    NotCompared(Box<Self>),
 }
 
 impl Failure {
     pub(crate) fn exit_code(&self) -> ExitCode {
         match self {
-            Self::Usage(_) => ExitCode::from(2),
+            Self::Usage(_) | Self::NotCompared(_) => ExitCode::from(2),
             Self::Refused(_) | Self::Failed(_) | Self::Incomplete => ExitCode::from(1),
         }
     }

@@ -106,6 +106,9 @@ pub fn failure(failure: &Failure, as_json: bool) -> ExitCode {
             note(&format!("fusebox: {}{advice}", problem.detail));
         }
         Failure::Incomplete => {}
+        Failure::NotCompared(cause) => {
+            self::failure(cause, as_json);
+        }
     }
     failure.exit_code()
 }

@@ -36,6 +36,7 @@ pub mod sources;
 mod tests;
 mod tier;
 pub mod traffic_totals;
+pub mod troubles;
 pub mod window;
 pub mod window_totals;
 

@@ -11,9 +11,9 @@ use fusebox_control::{
     auth::{Authenticator, oidc},
     jobs, startup,
 };
-use fusebox_host::{logging, signals::stop_signal};
+use fusebox_host::{logging, signals::stop_signal, tls};
 use fusebox_http as http;
-use fusebox_http::{App, listener::Listener, tls};
+use fusebox_http::{App, listener::Listener};
 use fusebox_store::{DatabaseUrl, Store};
 use futures_util::future::join_all;
 use reqwest::Url;

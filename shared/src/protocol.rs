@@ -154,6 +154,9 @@ wire! {
         /// What tells this instance apart from others of its service, such as its region.
         #[serde(default, skip_serializing_if = "Labels::is_empty")]
         pub labels: Labels,
+        /// The relay that the message came through. The server fills this in.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub relay: Option<Name>,
         /// Where the agent's configuration came from. It is null if the server does not know the
         /// value.
         pub origin: Option<Origin>,
@@ -382,6 +385,31 @@ impl Status {
 }
 
 impl Heartbeat {
+    /// Returns the heartbeat of a server or a relay that holds this many `streams`. It spreads a
+    /// large fleet's acknowledgements, so that they do not delay its snapshots.
+    pub fn for_fleet(streams: usize, now: Time, cut_off: bool) -> Self {
+        /// With fewer streams than this, agents acknowledge at once.
+        const LARGE_FLEET: usize = 200;
+        /// From this many streams, agents leave their totals out of acknowledgements.
+        const HUGE_FLEET: usize = 1000;
+        const SNAPSHOTS_PER_MS: usize = 35;
+        const ACKS_PER_MS: usize = 50;
+        let ms_for_all = |rate: usize| {
+            if streams < LARGE_FLEET {
+                0
+            } else {
+                (streams / rate) as u64
+            }
+        };
+        Self {
+            ack_after_ms: ms_for_all(SNAPSHOTS_PER_MS),
+            ack_within_ms: ms_for_all(ACKS_PER_MS),
+            brief_acks: streams >= HUGE_FLEET,
+            now,
+            cut_off,
+        }
+    }
+
     /// Returns how long to wait before acknowledging, given a `random` number from 0 to 1.
     pub fn ack_delay(&self, random: f64) -> Duration {
         let [after, within] = [self.ack_after_ms, self.ack_within_ms]
@@ -450,4 +478,11 @@ impl BreakerState {
             self.as_str()
         }
     }
+}
+
+/// Encodes one server-sent event, which many streams can then share. Compact JSON has no line break
+/// in it.
+pub fn event_text(event: &str, data: &impl serde::Serialize) -> String {
+    let data = serde_json::to_string(data).expect("wire types are JSON");
+    format!("event: {event}\ndata: {data}\n\n")
 }

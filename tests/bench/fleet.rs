@@ -137,7 +137,7 @@ fn keys() -> Vec<Key> {
         .collect()
 }
 
-fn policy(name: &String) -> String {
+pub fn policy(name: &String) -> String {
     let dependency = |number| {
         format!("  d{number}: {{ timeout: 1s, idempotent: true, retry: {{}}, breaker: {{}} }}\n")
     };

@@ -1,7 +1,6 @@
 //! Fusebox beside its peers, in one run. `docs/performance.md` has the method and the figures.
 //!
-//! Name `calls`, `switch`, `sidecar`, `dashboard`, `diagnosis`, `rehearsal`, `delivery`, `teams` or
-//! `size` to run only that part.
+//! To run only some parts, pass their names, which `main` lists.
 
 mod calls;
 #[path = "../browser/chromium.rs"]
@@ -9,6 +8,7 @@ mod chromium;
 mod dashboard;
 mod delivery;
 mod diagnosis;
+mod diff;
 mod fleet;
 #[path = "../rig/history.rs"]
 mod history;
@@ -20,6 +20,9 @@ mod switch;
 fn main() -> anyhow::Result<()> {
     if std::env::var_os(delivery::bare::VARIABLE).is_some() {
         return delivery::bare::serve();
+    }
+    if let Ok(orders) = std::env::var(delivery::relays::SECOND_CROWD) {
+        return delivery::relays::run_second_crowd(&orders);
     }
     let named: Vec<_> = std::env::args()
         .skip(1)
@@ -35,6 +38,8 @@ fn main() -> anyhow::Result<()> {
         ("rehearsal", rehearsal::run),
         ("delivery", delivery::run),
         ("teams", delivery::teams::run),
+        ("relay", delivery::relays::run),
+        ("diff", diff::run),
         ("size", dashboard::size),
     ] {
         if named.is_empty() || named.iter().any(|wanted| wanted == name) {

@@ -164,8 +164,8 @@ async fn another_teams_control_names_the_team_and_a_second_step_breaks_glass() {
     tab.press("Break glass").await;
     tab.sees("dialog", "You broke glass").await;
     tab.press("Done").await;
-    tab.press("Policy").await;
-    tab.press("Edit").await;
+    tab.press("Edit policy").await;
+    tab.press("Review and save").await;
     tab.sees("body", "Team payments can do this").await;
 
     let tab = open_as(Screen::Phone, &server, "ana", "/envs/production/handoff").await;

@@ -94,13 +94,13 @@ tests:
     input_series:
       - { series: 'up{job="fusebox", instance="a"}', values: 1x70 }
       - { series: 'up{job="fusebox-relay", instance="r"}', values: 1x70 }
-      - { series: 'fusebox_job_failures_total{job="fusebox", instance="a", exported_job="expiry"}', values: 0 1x30 }
+      - { series: 'fusebox_job_failures_total{job="fusebox", instance="a", job_name="expiry"}', values: 0 1x30 }
       - { series: 'fusebox_capacity_refused_total{job="fusebox", instance="a", kind="reads"}', values: 0+5x30 }
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 2m
         exp_samples:
-          - { labels: 'ALERTS{alertname="FuseboxJobFailing", alertstate="firing", severity="warning", job="fusebox", instance="a", exported_job="expiry"}', value: 1 }
+          - { labels: 'ALERTS{alertname="FuseboxJobFailing", alertstate="firing", severity="warning", job="fusebox", instance="a", job_name="expiry"}', value: 1 }
       - expr: ALERTS{alertstate="firing"}
         eval_time: 20m
         exp_samples:

@@ -274,7 +274,7 @@ async fn an_alert_rule_and_a_bulk_change_can_be_for_one_region() {
     };
 
     server.cli_ok("rule add slow checkout recommendations --label alertname=Slow --percent 100 --for 1h --where region=us").await;
-    let alerts = json!({ "alerts": [{ "status": "firing", "labels": { "alertname": "Slow" } }] });
+    let alerts = json!({ "alerts": [{ "status": "firing", "labels": { "alertname": "Slow" }, "startsAt": "2027-01-31T04:00:00Z" }] });
     let alerter = server
         .admin
         .token(json!({ "role": "alerter", "environment": "production" }))

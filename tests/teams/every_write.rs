@@ -15,8 +15,12 @@ use crate::{
 
 const PRODUCTION: &str = "/envs/production";
 
-/// These writes change nothing but the caller's own account.
-const OWN_ACCOUNT: [&str; 2] = ["/api/v1/session/password", "/api/v1/sign-out"];
+/// These change nothing but the caller's own account, or nothing at all.
+const OWN_ACCOUNT: [&str; 3] = [
+    "/api/v1/session/password",
+    "/api/v1/sign-out",
+    "/api/v1/envs/{env}/policies/diff",
+];
 
 /// Returns every write that needs credentials, with its method and the least role that it needs.
 async fn writes(server: &Server) -> Vec<(String, String, String)> {
@@ -106,8 +110,9 @@ impl Belongings {
             ("DELETE", _) => json!({}),
             (
                 _,
-                "release" | "adopt" | "discard" | "retire" | "test" | "acknowledge" | "revoke"
-                | "approve" | "pause" | "promote" | "resume" | "withdraw" | "access-review",
+                "restore" | "release" | "adopt" | "discard" | "retire" | "test" | "acknowledge"
+                | "revoke" | "approve" | "pause" | "promote" | "resume" | "withdraw"
+                | "access-review",
             ) => json!({}),
             (_, "engage" | "open" | "close" | "stop" | "shed") => {
                 json!({ "for": "10m", "reason": "A test" })
@@ -116,16 +121,21 @@ impl Belongings {
             (_, "steps") => json!({ "every": "1m" }),
             (_, "rollback") => json!({ "reason": "A test" }),
             (_, "bulk") => bulk(),
-            (_, "policies") => {
+            (_, "policies" | "dry-run") => {
                 let text = CHECKOUT_POLICY.replace("60s", "40s");
                 json!({ "files": [{ "name": "p.yaml", "text": text }], "reason": "A test", "now": true })
             }
             (_, "alert-rules") => rule("another"),
             (_, "alerts") => {
-                json!({ "alerts": [{ "status": "firing", "labels": { "alertname": "Slow" } }] })
+                json!({ "alerts": [{ "status": "firing", "labels": { "alertname": "Slow" }, "startsAt": "2027-01-31T04:00:00Z" }] })
             }
             (_, "destinations") => json!({ "name": "second", "url": url, "team": "payments" }),
             (_, "targets") => json!({ "service": "checkout", "url": url }),
+            (_, "rename") => json!({ "to": "basket" }),
+            (_, "messages") => json!({ "relay": "edge", "messages": [] }),
+            (_, "notes") if template.contains("timeline") => {
+                json!({ "text": "A note", "service": "checkout" })
+            }
             (_, "notes") => json!({ "text": "A note", "team": "payments" }),
             (_, "accept") => json!({ "mark": "any", "decisions": [], "team": "payments" }),
             (_, "acks" | "reports") => self.status.clone(),
@@ -262,7 +272,7 @@ async fn every_write_refuses_a_member_of_another_team_and_changes_nothing() {
     for (template, method, role) in &writes {
         let owner = able_to_call(&owners, role).next().unwrap();
         let answer = belongings.send(owner, method, template).await;
-        let belongs_to_a_team = template.contains("/envs/{env}/");
+        let belongs_to_a_team = template.contains("/envs/{env}/") && !template.contains("/relay/");
         let expected: &[u16] = if belongs_to_a_team {
             &[200, 404, 409]
         } else {

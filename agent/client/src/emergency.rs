@@ -71,8 +71,17 @@ impl EmergencyFile {
         }
     }
 
-    /// Reads the file once. Returns whether any switch moved.
-    pub fn load(&mut self, state: &AgentState) -> bool {
+    /// Reads the file once for an agent. Returns whether any switch moved.
+    pub(crate) fn load(&mut self, state: &AgentState) -> bool {
+        let (positions, warning) = self.poll();
+        let has_moved = state.set_emergency(positions);
+        state.set_warning(WarningTopic::Emergency, warning);
+        has_moved
+    }
+
+    /// Reads the file once, which should happen every second. Returns the values in force, and what is
+    /// wrong with the file, if anything.
+    pub fn poll(&mut self) -> (Positions, Option<String>) {
         let read = read(&self.path);
         self.unchanged_reads = if read == self.last_read {
             self.unchanged_reads.saturating_add(1)
@@ -108,7 +117,6 @@ impl EmergencyFile {
         }
         expects_end_marker &= !next.is_empty();
 
-        let has_moved = state.set_emergency(next.clone());
         if next != self.in_force || expects_end_marker != self.expects_end_marker {
             self.in_force = next;
             self.expects_end_marker = expects_end_marker;
@@ -116,8 +124,7 @@ impl EmergencyFile {
                 tracing::warn!(%error, "the emergency file's values cannot be kept for a restart");
             }
         }
-        state.set_warning(WarningTopic::Emergency, warning);
-        has_moved
+        (self.in_force.clone(), warning)
     }
 
     fn has_settled(&self) -> bool {

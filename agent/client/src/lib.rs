@@ -21,6 +21,8 @@ use std::{
     time::Instant,
 };
 
+pub use emergency::EmergencyFile;
+pub use files::write_json;
 use fusebox_engine::{AgentState, Identity, Positions, Tick};
 pub use log::log_transition;
 use parking_lot::Mutex;
@@ -29,8 +31,8 @@ pub use settings::{Settings, StartError};
 use tokio::sync::watch;
 
 use crate::{
-    bootstrap::BootstrapFile, connection::Connection, disk_cache::DiskCache,
-    emergency::EmergencyFile, servers::Servers, settings::parse_name,
+    bootstrap::BootstrapFile, connection::Connection, disk_cache::DiskCache, servers::Servers,
+    settings::parse_name,
 };
 
 /// A running client. If it is dropped, its thread signs off in the background.

@@ -104,6 +104,23 @@ impl Client {
             .result
     }
 
+    pub async fn get_with<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+    ) -> Outcome<T> {
+        self.send(|server| server.request(Method::GET, path).query(query))
+            .await
+            .result
+    }
+
+    /// Posts a request that changes nothing, and so can be sent to any replica again.
+    pub async fn ask<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Outcome<T> {
+        self.send(|server| server.request(Method::POST, path).json(body))
+            .await
+            .result
+    }
+
     /// Gets every page of a list.
     pub async fn get_all<T: DeserializeOwned>(&self, path: &str) -> Outcome<Vec<T>> {
         let mut items = Vec::new();
@@ -155,7 +172,7 @@ impl Client {
                     matches!(problem.code.as_str(), "in_flight" | "overloaded")
                 }
                 Failure::Failed(_) => sent.may_have_acted,
-                Failure::Usage(_) | Failure::Incomplete => false,
+                Failure::Usage(_) | Failure::Incomplete | Failure::NotCompared(_) => false,
             };
             if !is_retryable || attempt == MAX_WRITE_ATTEMPTS {
                 return Err(if may_be_saved {

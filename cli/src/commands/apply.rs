@@ -10,7 +10,10 @@ use fusebox_api::{
 use fusebox_shared::text::Reason;
 use futures_util::future::try_join_all;
 
-use super::{lint, rollout};
+use super::{
+    diff::{self, SourceFlags},
+    lint, rollout,
+};
 use crate::{
     client::Client,
     failure::{Failure, Outcome},
@@ -20,8 +23,8 @@ use crate::{
 
 #[derive(Args)]
 pub struct Apply {
-    /// Policy files in YAML or JSON, with one service in each document. Use - for standard input
-    #[arg(value_name = "FILE", required = true)]
+    /// Policy files in YAML or JSON, or folders of them. Use - for standard input
+    #[arg(value_name = "FILE|DIR", required = true)]
     files: Vec<PathBuf>,
     /// The reason for the change, which is recorded in the audit log
     #[arg(long, value_name = "TEXT")]
@@ -47,6 +50,11 @@ pub struct Apply {
     /// Go ahead even if no live agent has a label that is one of the stages
     #[arg(long, requires = "stages")]
     force: bool,
+    /// Make every check, including that of your rights, and show what would change. Write nothing
+    #[arg(long, conflicts_with = "wait")]
+    dry_run: bool,
+    #[command(flatten)]
+    source: SourceFlags,
     #[command(flatten)]
     wait: Wait,
 }
@@ -62,9 +70,11 @@ impl Apply {
             min_calls,
             deadline,
             force,
+            dry_run,
+            source,
             wait,
         } = self;
-        let files = input::read_files(&files)?;
+        let files = source.read_files(&files)?;
         // Mistakes are reported without asking the server.
         input::parse_policies(&files)?;
         let rollout = (!now).then_some(Plan {
@@ -74,13 +84,14 @@ impl Apply {
             deadline,
         });
         let body = api::Apply {
-            files,
-            reason,
             now,
             rollout,
-            based_on: None,
             force,
+            ..source.request(files, reason)
         };
+        if dry_run {
+            return diff::dry_run(client, &body).await;
+        }
 
         // The server may refuse only some of the services. The others are then printed and followed
         // before the refusal is reported.
@@ -104,6 +115,9 @@ impl Apply {
             lint::print_findings(&applied.findings)?;
             for policy in &applied.services {
                 print_applied(client, &wait, policy, now)?;
+            }
+            for service in &applied.retired {
+                output::line(&format!("{service} in {} is retired.", client.environment))?;
             }
         }
 
@@ -157,12 +171,16 @@ fn print_applied(client: &Client, wait: &Wait, policy: &AppliedPolicy, now: bool
         receipt,
         rollout,
         cancelled,
+        restored,
         warning,
     } = policy;
     if let Some(warning) = warning {
         output::note(&format!("Warning: {warning}"));
     }
     let subject = format!("{service} in {}", client.environment);
+    if *restored {
+        output::line(&format!("{subject} is restored."))?;
+    }
     let Some(rollout) = rollout else {
         output::line(&match cancelled {
             Some(candidate) => {

@@ -5,9 +5,12 @@
 
 mod apply;
 mod audience;
+mod audit;
 mod bulk;
 mod conflict;
 mod destination;
+mod diff;
+mod export;
 mod grant;
 mod handoff;
 pub mod import;
@@ -18,10 +21,12 @@ pub mod rehearse;
 mod rollback;
 mod rollout;
 mod rule;
+mod service;
 mod status;
 mod switches;
 mod target;
 mod team;
+mod timeline;
 mod token;
 
 use clap::Subcommand;
@@ -38,6 +43,21 @@ use crate::{
 pub enum ClientCommand {
     /// Save policy files as new versions, and roll them out
     Apply(apply::Apply),
+    /// Show what applying policy files would change. Exit with 0 if nothing differs, 1 if something
+    /// does, and 2 if they could not be compared
+    Diff(diff::Diff),
+    /// Write the live policies into a folder
+    Export {
+        /// The folder. A service that it already has stays in its own file
+        #[arg(value_name = "DIR")]
+        folder: std::path::PathBuf,
+        /// Write only the services that the folder already has
+        #[arg(long)]
+        existing: bool,
+    },
+    /// Retire, restore or rename a service
+    #[command(subcommand)]
+    Service(service::Command),
     /// Follow, pause, resume, promote, approve or withdraw a rollout
     #[command(subcommand)]
     Rollout(rollout::Command),
@@ -71,6 +91,12 @@ pub enum ClientCommand {
     Switches,
     /// Print the report of this shift as Markdown, add a note to it, or accept it
     Handoff(handoff::Handoff),
+    /// Print what broke, who did what and whether it helped, as Markdown for a post-mortem
+    Timeline(timeline::Timeline),
+    /// Add a note to the timeline and the charts, such as a marker of a deploy
+    Note(timeline::Note),
+    /// List who changed what, oldest first
+    Audit(audit::Audit),
     /// Print a service's current policy and overrides, as a bootstrap file for its agents
     Snapshot {
         /// The name of the service
@@ -104,6 +130,12 @@ pub async fn run_client(command: ClientCommand, connection: Connection) -> Outco
     let client = &Client::new(&connection)?;
     match command {
         ClientCommand::Apply(command) => command.run(client).await,
+        ClientCommand::Diff(command) => command.run(client).await,
+        ClientCommand::Export { folder, existing } => export::run(client, &folder, existing).await,
+        ClientCommand::Service(command) => command.run(client).await,
+        ClientCommand::Timeline(command) => command.run(client).await,
+        ClientCommand::Note(command) => command.run(client).await,
+        ClientCommand::Audit(command) => command.run(client).await,
         ClientCommand::Rollout(command) => command.run(client).await,
         ClientCommand::Rollback(command) => command.run(client).await,
         ClientCommand::Policy(command) => command.run(client).await,

@@ -86,9 +86,16 @@ async fn history(client: &Client, service: &Name) -> Outcome {
             output::to_the_second(summary.created_at),
             summary.source.name.clone(),
             truncate(&summary.reason, MAX_CELL_CHARS),
+            summary
+                .provenance
+                .as_ref()
+                .map_or("–".into(), |provenance| provenance.in_words()),
         ]
     });
-    output::table(["VERSION", "STATUS", "WRITTEN", "BY", "REASON"], rows)
+    output::table(
+        ["VERSION", "STATUS", "WRITTEN", "BY", "REASON", "FROM"],
+        rows,
+    )
 }
 
 async fn show(client: &Client, service: &Name, number: Option<u64>) -> Outcome {

@@ -38,6 +38,7 @@ pub fn Header() -> impl IntoView {
     let map = move || format!("{}/map", home());
     let switches = move || links::switches(&context.environment.get());
     let handoff = move || links::handoff(&context.environment.get(), None);
+    let timeline = move || links::timeline(&context.environment.get());
     let in_handoff = move || path.read().starts_with(&handoff());
     let old = is_outdated(context.services);
     let counts = Derived::new(move |_| {
@@ -103,10 +104,11 @@ pub fn Header() -> impl IntoView {
             </div>
             <div class="link"><Badge look=link /></div>
             <nav aria-label="Pages">
-                <a href=home aria-current=move || (path.read().starts_with("/envs/") && ![map(), switches()].contains(&path.get()) && !in_handoff()).then_some("page")>"Services"</a>
+                <a href=home aria-current=move || (path.read().starts_with("/envs/") && ![map(), switches(), timeline()].contains(&path.get()) && !in_handoff()).then_some("page")>"Services"</a>
                 <A href=switches>"Switches"</A>
                 <A href=map>"Map"</A>
                 <a href=handoff aria-current=move || in_handoff().then_some("page")>"Handoff"</a>
+                <A href=timeline>"Timeline"</A>
                 <A href="/audit">"Audit"</A>
                 <A href="/admin">"Admin"</A>
             </nav>

@@ -100,11 +100,14 @@ fn Shell() -> impl IntoView {
                 <Route path=path!("/envs/:environment/services/:service") view=|| pages::service_page(|| on_demand(OnDemandPage::Charts), || on_demand(OnDemandPage::Slos), |environment| demo_panels(environment, OnDemandPage::DemoFaults)) />
                 <Route path=path!("/envs/:environment/services/:service/policy") view=pages::HistoryPage />
                 <Route path=path!("/envs/:environment/services/:service/edit") view=|| on_demand(OnDemandPage::Editor) />
-                <Route path=path!("/envs/:environment/services/:service/rollouts/:version") view=pages::RolloutPage />
+                <Route path=path!("/envs/:environment/services/:service/rollouts/:version") view=|| on_demand(OnDemandPage::Rollout) />
+                <Route path=path!("/envs/:environment/services/:service/manage") view=|| on_demand(OnDemandPage::Manage) />
+                <Route path=path!("/envs/:environment/retired-services") view=|| on_demand(OnDemandPage::Retired) />
+                <Route path=path!("/envs/:environment/timeline") view=|| on_demand(OnDemandPage::Timeline) />
                 <Route path=path!("/envs/:environment/switches") view=|| on_demand(OnDemandPage::Switches) />
                 <Route path=path!("/envs/:environment/map") view=|| on_demand(OnDemandPage::Map) />
                 <Route path=path!("/envs/:environment/bulk") view=|| on_demand(OnDemandPage::Bulk) />
-                <Route path=path!("/envs/:environment/bulk/:bulk") view=pages::BulkPage />
+                <Route path=path!("/envs/:environment/bulk/:bulk") view=|| on_demand(OnDemandPage::BulkReceipt) />
                 <Route path=path!("/envs/:environment/handoff") view=|| on_demand(OnDemandPage::Handoff) />
                 <Route path=path!("/envs/:environment/handoffs/:number") view=|| on_demand(OnDemandPage::Handoff) />
                 <Route path=path!("/audit") view=|| on_demand(OnDemandPage::Audit) />

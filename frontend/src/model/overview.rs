@@ -9,6 +9,7 @@ use super::{figures::ServiceFigure, order::sorted, rights::Concerns};
 pub struct Row {
     pub name: Name,
     pub team: Option<Name>,
+    pub is_drifted: bool,
     pub state: ServiceState,
     pub since: Option<Time>,
     /// This is true if the service is healthy and has no rollout in progress.
@@ -72,6 +73,7 @@ fn row(service: &ServiceSummary, incidents: &[Incident], clock: &dyn Fn(Time) ->
     Row {
         name: service.name.clone(),
         team: service.team.clone(),
+        is_drifted: service.drift.is_some(),
         state: *state,
         since: health
             .since

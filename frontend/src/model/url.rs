@@ -22,7 +22,11 @@ pub fn in_environment(path: &str, environment: &str) -> String {
         ["admin", page @ ("targets" | "alerts" | "notices"), ..] => {
             format!("/admin/{page}/{environment}")
         }
-        ["envs", _, page @ ("switches" | "map" | "handoff")] => {
+        [
+            "envs",
+            _,
+            page @ ("switches" | "map" | "handoff" | "timeline"),
+        ] => {
             format!("/envs/{environment}/{page}")
         }
         _ => format!("/envs/{environment}"),

@@ -12,6 +12,7 @@ use crate::{
         environment::EnvironmentContext,
         live::LiveUpdates,
         local_time::{self, date_time},
+        screen,
         watch::{Refresh, watch},
     },
     components::{Heading, Select, loaded, options, selector, table},
@@ -63,17 +64,13 @@ pub fn Audit() -> impl IntoView {
         .into_any()
     };
     let zone = clock::zone(local_time::minutes_east(untrack(|| live.now())));
-    let roomy = window()
-        .match_media("(width >= 50em)")
-        .ok()
-        .flatten()
-        .is_some_and(|query| query.matches());
+
     view! {
         <Heading title="Audit log">
             <p class="dim">{format!("Times are {zone}.")}</p>
             {move || (filtered() > 0 || log.failure.with(Option::is_some)).then(|| view! { <a href="/audit">"Clear filters"</a> })}
         </Heading>
-        <details class="filters" open=roomy>
+        <details class="filters" open=screen::is_wide()>
             <summary>{move || match filtered() { 0 => "Filters".into(), number => format!("Filters ({number})") }}</summary>
             <Filters address />
         </details>

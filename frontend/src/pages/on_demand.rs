@@ -14,13 +14,16 @@ use super::{
     account::Account,
     admin,
     audit::Audit,
-    bulk::Bulk,
+    bulk::{Bulk, BulkPage},
     demo,
     editor::EditorPage,
     handoff::HandoffPage,
+    lifecycle,
     map::Map,
+    policy::RolloutPage,
     service::{Charts, Slos},
     switches::SwitchesPage,
+    timeline,
 };
 use crate::browser::session::SessionContext;
 
@@ -29,6 +32,7 @@ pub enum OnDemandPage {
     Account,
     Audit,
     Bulk,
+    BulkReceipt,
     /// This is a tab of a service's page.
     Charts,
     /// The demo's fault panel.
@@ -39,13 +43,17 @@ pub enum OnDemandPage {
     Editor,
     Environments,
     Handoff,
+    Manage,
     Map,
+    Retired,
+    Rollout,
     Rules,
     /// This is a tab of a service's page.
     Slos,
     Switches,
     Targets,
     Teams,
+    Timeline,
     Tokens,
     Users,
 }
@@ -57,6 +65,7 @@ fn render(page: OnDemandPage) -> AnyView {
         OnDemandPage::Account => Account().into_any(),
         OnDemandPage::Audit => Audit().into_any(),
         OnDemandPage::Bulk => Bulk().into_any(),
+        OnDemandPage::BulkReceipt => BulkPage().into_any(),
         OnDemandPage::Charts => Charts().into_any(),
         OnDemandPage::DemoFaults => demo::Faults().into_any(),
         OnDemandPage::DemoGuide => (demo::Guide(), demo::Faults()).into_any(),
@@ -65,6 +74,10 @@ fn render(page: OnDemandPage) -> AnyView {
         OnDemandPage::Environments => admin::Environments().into_any(),
         OnDemandPage::Handoff => HandoffPage().into_any(),
         OnDemandPage::Map => Map().into_any(),
+        OnDemandPage::Manage => lifecycle::manage_page(),
+        OnDemandPage::Retired => lifecycle::retired_page(),
+        OnDemandPage::Timeline => timeline::timeline_page(),
+        OnDemandPage::Rollout => RolloutPage().into_any(),
         OnDemandPage::Rules => admin::Rules().into_any(),
         OnDemandPage::Slos => view! { <Slos service=expect_context() /> }.into_any(),
         OnDemandPage::Switches => SwitchesPage().into_any(),

@@ -182,14 +182,18 @@ fn row(environment: &Name, row: Derived<Row>) -> AnyView {
         });
         view! { <td class="figure" class:blank=move || *text.read() == "–" data-label=figure.title()>{explained(text, explain)}</td> }
     };
-    let team = selector(row, |row| row.team.clone());
+    let ownership = selector(row, |row| match (&row.team, row.is_drifted) {
+        (Some(team), true) => Some(format!("Differs from git · {team}")),
+        (None, true) => Some("Differs from git".into()),
+        (team, false) => team.as_ref().map(Name::to_string),
+    });
     let note = selector(row, |row| row.note.clone());
     let line = selector(row, |row| row.sparkline.clone());
     view! {
         <tr>
             <th scope="row">
                 <a href=links::service(environment, &name)>{name.to_string()}</a>
-                {move || team.get().map(|team| view! { " "<span class="note team">{team.to_string()}</span> })}
+                {move || ownership.get().map(|words| view! { " "<span class="ownership" title=words.clone()>{words.clone()}</span> })}
             </th>
             <td class="state">
                 <span><Badge look=selector(row, |row| row.state.into()) />" "<span class="dim">{age}</span></span>

@@ -51,6 +51,8 @@ pub struct Registry {
     pub targets: watch::Sender<Arc<Vec<ScrapeTarget>>>,
     /// Wakes the dashboards.
     pub activity: watch::Sender<()>,
+    /// Wakes the relays' feeds after each commit.
+    pub committed: watch::Sender<()>,
 }
 
 struct EnvironmentState {
@@ -73,12 +75,16 @@ impl EnvironmentState {
     }
 }
 
-/// Whether `next` has a stable version or a candidate that `last` had as neither.
+/// Whether `next` has a stable version or a candidate that `last` had as neither, or is back from
+/// retirement.
 fn brings_a_policy(last: &ServiceRevision, next: &ServiceRevision) -> bool {
     let is_known = |policy_version: &Arc<PolicyVersion>| {
         last.find_version(policy_version.version)
             .is_some_and(|known| Arc::ptr_eq(known, policy_version))
     };
+    if last.is_retired() && !next.is_retired() {
+        return true;
+    }
     !next.policy.iter().chain(next.latest()).all(is_known)
 }
 
@@ -137,14 +143,29 @@ impl ServiceHandle {
         self.published.borrow().clone()
     }
 
+    /// Counts the agents that are live, or that may still reconnect after this server's start.
+    pub fn running_agents(&self) -> u64 {
+        let now = Instant::now();
+        self.fleet
+            .lock()
+            .agents()
+            .values()
+            .filter(|agent| !agent.is_silent(now))
+            .count() as u64
+    }
+
     /// Returns false for a service that agents once named and that now has nothing to show, as
-    /// after a typing mistake.
+    /// after a typing mistake. A retired service is listed only while something of it is in use.
     pub fn is_listed(&self) -> bool {
         let current = self.current();
-        current.latest().is_some()
+        let is_in_use = if current.is_retired() {
+            self.running_agents() > 0
+        } else {
+            current.latest().is_some() || !self.fleet.lock().agents().is_empty()
+        };
+        is_in_use
             || !current.overrides.is_empty()
             || !current.carried.is_empty()
-            || !self.fleet.lock().agents().is_empty()
             || !self.telemetry.targets().is_empty()
     }
 }

@@ -27,6 +27,8 @@ use crate::{
     secret,
 };
 
+/// The ids of what a relay makes from its emergency file begin with this. The store never had them.
+pub const EMERGENCY_PREFIX: &str = "emergency-";
 const MAX_REVISIONS: usize = 100;
 const MAX_UNKNOWN_OVERRIDES: usize = 100;
 /// This is far below the largest number that the store and a browser can hold.
@@ -134,7 +136,9 @@ impl DivergedState {
                     .any(|stored| stored.id == id && !is_fresh(stored, current))
         };
         overrides.retain(|active| {
-            !active.kind.is_permissive() && (!active.fresh || is_old_now(&active.id))
+            !active.kind.is_permissive()
+                && !active.id.starts_with(EMERGENCY_PREFIX)
+                && (!active.fresh || is_old_now(&active.id))
         });
         rules::has_room(&ServiceRevision::empty(current.id.clone()), overrides.len())?;
         Ok(Self {

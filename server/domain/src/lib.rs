@@ -17,6 +17,7 @@ pub mod notifications;
 pub mod overrides;
 pub mod rollouts;
 pub mod secret;
+pub mod timeline;
 pub mod views;
 
 pub use error::{Error, ErrorKind, Result};

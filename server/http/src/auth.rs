@@ -73,7 +73,8 @@ pub async fn authorise(
             Asset {
                 environment,
                 team: team.as_deref(),
-                service: Some(service),
+                // A relay's routes name no service, so they need a token for the whole environment.
+                service: Some(service).filter(|name| !name.is_empty()),
             },
         )?;
     } else {

@@ -19,7 +19,7 @@ mod query;
 pub mod routes;
 pub mod sse;
 mod startup_guard;
-pub mod tls;
+
 mod writes;
 
 use std::time::Duration;
@@ -34,8 +34,8 @@ pub use layers::router;
 pub use openapi::Routes;
 use routes::{
     agents, alerts, audit, bulk, conflicts, destinations, environments, events, handoff, overrides,
-    policies, probes, ramp_down, rollouts, services, sessions, single_sign_on, targets, teams,
-    telemetry, tokens, users,
+    policies, probes, ramp_down, relays, retirement, rollouts, services, sessions, single_sign_on,
+    targets, teams, telemetry, timeline, tokens, users,
 };
 use utoipa_axum::routes;
 pub use writes::Pool;
@@ -65,6 +65,7 @@ pub fn routes(app: &App) -> Routes {
                 routes!(agents::acknowledge),
                 routes!(agents::report),
                 routes!(agents::sign_off),
+                routes!(relays::stream_environment),
             ],
         )
         .requiring_up_to(
@@ -72,6 +73,12 @@ pub fn routes(app: &App) -> Routes {
             Permission::RunAgent,
             Pool::Own,
             [routes!(conflicts::report_conflict)],
+        )
+        .requiring_up_to(
+            3 * SNAPSHOT_BYTES,
+            Permission::RunAgent,
+            Pool::Own,
+            [routes!(relays::take_batch)],
         )
         .requiring_up_to(
             alerts::MAX_GROUP_BYTES,
@@ -114,6 +121,9 @@ pub fn routes(app: &App) -> Routes {
                 routes!(bulk::get_bulk),
                 routes!(bulk::list_callers),
                 routes!(teams::list_teams),
+                routes!(retirement::list_retired),
+                routes!(timeline::get_timeline),
+                routes!(timeline::export_timeline),
                 routes!(alerts::list_rules),
                 routes!(handoff::get_handoff),
                 routes!(handoff::export_handoff),
@@ -152,6 +162,7 @@ pub fn routes(app: &App) -> Routes {
                 routes!(handoff::add_note),
                 routes!(handoff::remove_note),
                 routes!(handoff::accept_handoff),
+                routes!(timeline::annotate),
             ],
         )
         // Files grow when they are written as JSON strings.
@@ -159,7 +170,16 @@ pub fn routes(app: &App) -> Routes {
             2 * APPLY_BYTES,
             Permission::EditPolicies,
             Pool::General,
-            [routes!(policies::apply_policies)],
+            [
+                routes!(policies::apply_policies),
+                routes!(policies::dry_run_policies),
+            ],
+        )
+        .requiring_up_to(
+            2 * APPLY_BYTES,
+            Permission::View,
+            Pool::General,
+            [routes!(policies::diff_policies)],
         )
         .requiring(
             Permission::EditPolicies,
@@ -169,6 +189,9 @@ pub fn routes(app: &App) -> Routes {
                 routes!(rollouts::promote_rollout),
                 routes!(rollouts::approve_rollout),
                 routes!(rollouts::withdraw_rollout),
+                routes!(retirement::retire_service),
+                routes!(retirement::restore_service),
+                routes!(retirement::rename_service),
             ],
         )
         .requiring(

@@ -3,14 +3,17 @@
 use std::time::Duration;
 
 use axum::Router;
-use fusebox_host::socket::{bind, local_url};
+use fusebox_host::{
+    socket::{bind, close_when_the_peer_dies, local_url},
+    tls::Tls,
+};
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::TcpListener,
     time::{sleep, timeout},
 };
 use tokio_util::task::TaskTracker;
 
-use crate::{app::App, connection::Connection, tls::Tls};
+use crate::{app::App, connection::Connection};
 
 const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,21 +24,6 @@ pub struct Listener {
     /// Where a browser on this machine would reach the server.
     pub url: String,
 }
-
-/// A machine that dies closes nothing, so its agents' streams would stay open for a quarter of an
-/// hour, and they could not be told from paused processes. The machine of a paused process still
-/// acknowledges each heartbeat. With this limit, the stream of a dead one has closed by the time
-/// that its agent is stale.
-#[cfg(target_os = "linux")]
-fn close_when_the_peer_dies(stream: &TcpStream) {
-    use fusebox_shared::protocol::{HEARTBEAT_INTERVAL, STALE_AFTER};
-
-    let _ =
-        socket2::SockRef::from(stream).set_tcp_user_timeout(Some(STALE_AFTER - HEARTBEAT_INTERVAL));
-}
-
-#[cfg(not(target_os = "linux"))]
-fn close_when_the_peer_dies(_: &TcpStream) {}
 
 impl Listener {
     pub async fn new(listen: &str, tls: Option<Tls>) -> anyhow::Result<Self> {

@@ -9,10 +9,8 @@ use axum::{
 use futures_util::{Stream, StreamExt};
 use serde::Serialize;
 
-/// Encodes one event, which many streams can then share. Compact JSON has no line break in it.
 pub fn frame(event: &str, data: &impl Serialize) -> Bytes {
-    let data = serde_json::to_string(data).expect("wire types are JSON");
-    format!("event: {event}\ndata: {data}\n\n").into()
+    fusebox_shared::protocol::event_text(event, data).into()
 }
 
 pub fn respond(frames: impl Stream<Item = Bytes> + Send + 'static) -> Response {

@@ -53,7 +53,8 @@ impl FromRequestParts<App> for WriteRequest {
 /// The time that a request gets, if it needs more than others do.
 pub fn longer_limit(request: &Request) -> Option<Duration> {
     let route = request.extensions().get::<MatchedPath>()?;
-    let is_apply = !request.method().is_safe() && route.as_str() == "/api/v1/envs/{env}/policies";
+    let is_apply =
+        !request.method().is_safe() && route.as_str().starts_with("/api/v1/envs/{env}/policies");
     is_apply.then_some(APPLY_TIMEOUT)
 }
 

@@ -41,6 +41,8 @@ enum Command {
     Demo(Listen),
     /// Run an agent as a proxy beside a service that is written in any language
     Sidecar(Box<fusebox_sidecar::Settings>),
+    /// Serve the agents of one cluster or region from a cache, even while the server is down
+    Relay(Box<fusebox_relay::Settings>),
     /// Show what Fusebox would read from a service's Prometheus metrics. This needs no server
     Inspect {
         /// The file or URL that has the metrics. Use - for standard input
@@ -50,8 +52,8 @@ enum Command {
     /// Check policy files as one call graph, and exit with 1 on any error or warning. This needs
     /// no server
     Lint {
-        /// The policy files, in YAML or JSON. Use - for standard input
-        #[arg(value_name = "FILE", required = true)]
+        /// The policy files, in YAML or JSON, or folders of them. Use - for standard input
+        #[arg(value_name = "FILE|DIR", required = true)]
         files: Vec<PathBuf>,
     },
     /// Simulate what policy files would do in an outage. This needs no server
@@ -136,6 +138,17 @@ async fn run_command(command: Command, connection: Connection) -> Outcome {
                     fusebox_sidecar::Error::Usage(why) => Failure::Usage(why),
                     fusebox_sidecar::Error::Failed(error) => failed(error),
                 })
+        }
+        Command::Relay(settings) => {
+            let upstream = fusebox_relay::Upstream::new(
+                &connection.url,
+                connection.token.as_deref(),
+                connection.environment(),
+            );
+            let upstream = upstream.map_err(|error| Failure::Usage(format!("{error:#}")))?;
+            fusebox_relay::run(upstream, *settings)
+                .await
+                .map_err(failed)
         }
         Command::Inspect { source } => inspect::run(&source, connection.json).await,
         Command::Lint { files } => lint::run(&files, connection.json),

@@ -46,6 +46,8 @@ pub struct Shop {
 #[derive(Clone)]
 pub struct AgentSettings {
     pub url: String,
+    /// The instances in us reach the server through this relay.
+    pub relay_url: String,
     pub token: String,
     /// Each agent keeps its files in a folder of its own within this one.
     pub folder: PathBuf,
@@ -78,12 +80,17 @@ impl AgentSettings {
     pub async fn start(&self, service: &str, number: usize) -> anyhow::Result<Agent> {
         let instance = format!("{service}-{number}");
         let folder = self.folder.join(&instance);
+        let (region, url) = if number < INSTANCES {
+            ("eu", &self.url)
+        } else {
+            ("us", &self.relay_url)
+        };
         let agent = Agent::builder(service)
-            .url(&self.url)
+            .url(url)
             .token(&self.token)
             .environment("production")
             .instance(instance)
-            .label("region", if number < INSTANCES { "eu" } else { "us" })
+            .label("region", region)
             .emergency_file(folder.join("emergency.yaml"))
             .state_dir(folder);
         Ok(agent.start().await?)

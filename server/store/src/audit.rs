@@ -8,10 +8,11 @@ use fusebox_domain::{
     ids::ServiceId,
 };
 use fusebox_shared::{
-    Time,
+    Name, Time,
     limits::NAME_CHARS,
     text::{plain, truncate},
 };
+use futures_util::TryStreamExt;
 use sqlx::{any::AnyRow, query};
 
 use crate::{
@@ -174,17 +175,56 @@ pub async fn of_environment(
     since: Time,
     limit: usize,
 ) -> Result<Vec<AuditEntry>> {
+    of_environment_within(db, environment, since.0..i64::MAX, limit).await
+}
+
+/// Lists up to `limit` of the timeline's notes that are about a time in `range`, and about the whole
+/// environment or a service that `is_wanted`. Each entry has the time that it is about.
+///
+/// A note may have been written long after that time, so every later one is looked at.
+pub async fn notes(
+    db: &mut Connection,
+    environment: &str,
+    range: Range<i64>,
+    is_wanted: impl Fn(&Name) -> bool,
+    limit: usize,
+) -> Result<Vec<AuditEntry>> {
     let select = query(
-        "SELECT * FROM audit WHERE environment = $1 AND at >= $2 AND action NOT LIKE 'token.%'
-         ORDER BY at DESC, id DESC LIMIT $3",
+        "SELECT * FROM audit WHERE environment = $1 AND at >= $2 AND action = 'timeline.note'
+         ORDER BY at DESC",
     );
-    let rows = select
-        .bind(environment)
-        .bind(since.0)
-        .bind(limit as i64)
-        .fetch_all(db)
-        .await?;
-    Ok(readable("audit", &rows, entry))
+    let mut rows = select.bind(environment).bind(range.start).fetch(db);
+    let mut notes = Vec::new();
+    while notes.len() < limit
+        && let Some(row) = rows.try_next().await?
+    {
+        for mut note in readable("audit", &[row], entry) {
+            note.at = note.happened_at();
+            if range.contains(&note.at.0) && note.service.as_ref().is_none_or(&is_wanted) {
+                notes.push(note);
+            }
+        }
+    }
+    Ok(notes)
+}
+
+/// Lists an environment's newest `limit` entries within `range`, newest first.
+pub async fn of_environment_within(
+    db: &mut Connection,
+    environment: &str,
+    range: Range<i64>,
+    limit: usize,
+) -> Result<Vec<AuditEntry>> {
+    let select = query(
+        "SELECT * FROM audit WHERE environment = $1 AND at >= $2 AND at < $3 AND action NOT LIKE 'token.%'
+         ORDER BY at DESC, id DESC LIMIT $4",
+    );
+    let select = select.bind(environment).bind(range.start).bind(range.end);
+    Ok(readable(
+        "audit",
+        &select.bind(limit as i64).fetch_all(db).await?,
+        entry,
+    ))
 }
 
 /// Finds the entry that ended an override.

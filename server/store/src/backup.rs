@@ -55,6 +55,8 @@ const MAIN: &[&str] = &[
     "handoff_teams",
     "override_scopes",
     "glass_breaks",
+    "service_lifecycles",
+    "version_sources",
 ];
 const HISTORY: &[&str] = &[
     "history_cursors",

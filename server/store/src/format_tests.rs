@@ -14,8 +14,8 @@ use fusebox_domain::{
     access::Directory,
     ids::AgentId,
     model::{
-        ack_tracker::PendingAcks, diverged_state::DivergedState, ramp_down::RampDown,
-        rollout_record::RolloutRecord,
+        ack_tracker::PendingAcks, diverged_state::DivergedState, lifecycle::Lifecycle,
+        ramp_down::RampDown, rollout_record::RolloutRecord,
     },
 };
 use fusebox_shared::{
@@ -119,6 +119,11 @@ async fn a_receipt_keeps_its_stored_format() {
     assert_round_trip::<Subject>("receipt-subject").await;
     assert_has_variants("receipt-subject", "lever", ControlKind::ALL);
     assert_has_variants("receipt-subject", "state", ControlMode::ALL);
+}
+
+#[tokio::test]
+async fn a_services_lifecycle_keeps_its_stored_format() {
+    assert_round_trip::<Lifecycle>("lifecycle").await;
 }
 
 #[tokio::test]

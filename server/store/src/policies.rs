@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fusebox_api::{Source, Version, VersionStatus, VersionSummary};
+use fusebox_api::{Provenance, Source, Version, VersionStatus, VersionSummary};
 use fusebox_domain::{ids::ServiceId, model::service_revision::PolicyVersion};
 use fusebox_shared::{
     Time,
@@ -40,6 +40,18 @@ pub(super) fn push(
         ],
     );
     Ok(())
+}
+
+/// Adds a row of the `version_sources` table to `rows`.
+pub(super) fn push_source(rows: &mut Rows, id: &ServiceId, version: u64, provenance: &Provenance) {
+    rows.push_for(
+        id,
+        [
+            integer("version", version),
+            text("repository", provenance.repository.as_str()),
+            text("commit_id", provenance.commit.as_deref()),
+        ],
+    );
 }
 
 /// Returns the service's highest version number, or 0 if it has no policy.
@@ -81,8 +93,9 @@ pub(super) async fn stable_and_candidate(
 
 async fn row(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<AnyRow>> {
     let select = query(
-"SELECT v.*, fate, stable_at, CAST(CASE WHEN course IS NULL THEN 0 ELSE 1 END AS BIGINT) AS has_course
+"SELECT v.*, repository, commit_id, fate, stable_at, CAST(CASE WHEN course IS NULL THEN 0 ELSE 1 END AS BIGINT) AS has_course
          FROM policy_versions v JOIN fates USING (environment, service, version)
+         LEFT JOIN version_sources USING (environment, service, version)
          WHERE environment = $1 AND service = $2 AND version = $3",
     )
     .bind(id.environment.as_str())
@@ -175,9 +188,10 @@ pub async fn list(
     limit: usize,
 ) -> Result<Vec<VersionSummary>> {
     let rows = query(
-        "SELECT version, source_kind, source_id, source_name, reason, created_at, fate, stable_at,
+        "SELECT version, source_kind, source_id, source_name, reason, created_at, repository, commit_id, fate, stable_at,
                 CAST(CASE WHEN course IS NULL THEN 0 ELSE 1 END AS BIGINT) AS has_course
          FROM policy_versions JOIN fates USING (environment, service, version)
+         LEFT JOIN version_sources USING (environment, service, version)
          WHERE environment = $1 AND service = $2 AND version < $3 ORDER BY version DESC LIMIT $4",
     )
     .bind(id.environment.as_str())
@@ -192,6 +206,7 @@ pub async fn list(
 }
 
 fn summary(row: &AnyRow) -> Result<VersionSummary> {
+    let commit = row.text("commit_id")?;
     Ok(VersionSummary {
         version: row.number("version")?,
         source: row.source()?,
@@ -200,5 +215,8 @@ fn summary(row: &AnyRow) -> Result<VersionSummary> {
         fate: row.parsed("fate").unwrap_or(VersionStatus::Unknown),
         was_stable: row.integer("stable_at")?.is_some(),
         has_rollout: row.flag("has_course")?,
+        provenance: row
+            .text("repository")?
+            .map(|repository| Provenance { repository, commit }),
     })
 }

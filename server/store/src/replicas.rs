@@ -15,7 +15,7 @@ const LISTEN_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy)]
 pub enum Signal {
     Change,
-    Relay,
+    Gossip,
 }
 
 pub struct Listener {
@@ -78,7 +78,7 @@ pub async fn signal_change(db: &mut Connection) -> Result<()> {
 
 /// Publishes a message to the other replicas. It is a single statement, so the lock that keeps the
 /// rows in order is never held while the database waits for this server.
-pub async fn relay(db: &mut Connection, id: &str, packed: &[u8]) -> Result<()> {
+pub async fn gossip(db: &mut Connection, id: &str, packed: &[u8]) -> Result<()> {
     let insert = query(
         "WITH turn AS MATERIALIZED (SELECT pg_advisory_xact_lock(hashtext('fusebox_relay')), pg_notify('fusebox_relay', '')),
               old AS (DELETE FROM relay WHERE EXISTS (SELECT FROM turn)
@@ -92,7 +92,11 @@ pub async fn relay(db: &mut Connection, id: &str, packed: &[u8]) -> Result<()> {
 /// Reads the messages that other replicas published `after` the given one, oldest first. If the
 /// database's clock has been set back, rows with times in the future are skipped and reading starts
 /// again from the first row.
-pub async fn relayed(db: &mut Connection, id: &str, after: i64) -> Result<Vec<(i64, Vec<u8>)>> {
+pub async fn gossip_since(
+    db: &mut Connection,
+    id: &str,
+    after: i64,
+) -> Result<Vec<(i64, Vec<u8>)>> {
     let select = query(
         "SELECT at, packed FROM relay WHERE replica <> $1 AND at <= CAST(EXTRACT(EPOCH FROM now()) * 1e6 AS BIGINT)
          AND at > CASE WHEN $2 > CAST(EXTRACT(EPOCH FROM now()) * 1e6 AS BIGINT) THEN 0 ELSE $2 END
@@ -146,7 +150,7 @@ impl Listener {
             return Ok(if received.channel() == "fusebox_change" {
                 Signal::Change
             } else {
-                Signal::Relay
+                Signal::Gossip
             });
         }
     }

@@ -103,8 +103,9 @@ async fn fetch(db: &mut Connection, known: Vec<Arc<ServiceRevision>>) -> Result<
             [integer("known_revision", current.revision.number)],
         );
     }
-    let select = "SELECT g.ordinal, s.*, t.team FROM given g CROSS JOIN services s
+    let select = "SELECT g.ordinal, s.*, t.team, l.body AS lifecycle FROM given g CROSS JOIN services s
                   LEFT JOIN service_teams t ON t.environment = s.environment AND t.service = s.name
+                  LEFT JOIN service_lifecycles l ON l.environment = s.environment AND l.service = s.name
                   WHERE s.environment = g.environment AND s.name = g.service";
     let mut services = given.look_up(db, select).await?;
     let mut open_rollouts = version_status::open(db, &given).await?;
@@ -166,6 +167,7 @@ impl Fetched {
             .last()
             .map_or(self.known.issued_at, |last| last.saved_at);
         current.team = row.optional("team")?;
+        current.lifecycle = Arc::new(row.json("lifecycle").unwrap_or_default());
         current.recovery_baseline = row.number("opened_on")?;
         current.known_revisions = self.known.known_revisions.clone();
         current
@@ -225,11 +227,16 @@ impl Fetched {
     }
 }
 
-/// Inserts new services, and records which policy version is in force and which team each belongs to.
+/// Inserts new services, and records which policy version is in force with each one's team and
+/// lifecycle.
 pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     let mut rows = Rows::default();
     let mut teams = Rows::default();
+    let mut lifecycles = Rows::default();
     for Edit { before, after } in edits {
+        if before.lifecycle != after.lifecycle {
+            lifecycles.push_for(&after.id, [text("body", to_json(&*after.lifecycle)?)]);
+        }
         if before.team != after.team {
             teams.push_for(&after.id, [text("team", after.team.as_deref())]);
         }
@@ -246,7 +253,9 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
         "ON CONFLICT (environment, name) DO UPDATE SET policy_version = excluded.policy_version";
     statements.insert(&rows, "services", on_conflict)?;
     let on_conflict = "ON CONFLICT (environment, service) DO UPDATE SET team = excluded.team";
-    statements.insert(&teams, "service_teams", on_conflict)
+    statements.insert(&teams, "service_teams", on_conflict)?;
+    let on_conflict = "ON CONFLICT (environment, service) DO UPDATE SET body = excluded.body";
+    statements.insert(&lifecycles, "service_lifecycles", on_conflict)
 }
 
 /// Saves each service's list of agents, and their acknowledgements.

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use fusebox_api::{Bulk, Source, VersionStatus};
+use fusebox_api::{Bulk, Provenance, Source, VersionStatus};
 use fusebox_domain::{
     audit::AuditEvent,
     ids::ServiceId,
@@ -32,6 +32,7 @@ use crate::{
 pub struct Writes {
     edits: BTreeMap<ServiceId, Edit>,
     policies: Rows,
+    version_sources: Rows,
     version_statuses: VersionStatuses,
     revisions: Rows,
     bulk_changes: Rows,
@@ -49,6 +50,10 @@ impl Writes {
         now: Time,
     ) -> Result<()> {
         policies::push(&mut self.policies, id, policy_version, source, reason, now)
+    }
+
+    pub fn add_provenance(&mut self, id: &ServiceId, version: u64, provenance: &Provenance) {
+        policies::push_source(&mut self.version_sources, id, version, provenance);
     }
 
     /// Sets the status of a version. If no rollout record is given, the stored one is kept.
@@ -112,6 +117,7 @@ impl Writes {
         let mut statements = Statements::default();
         services::save(&mut statements, &edits)?;
         statements.insert(&writes.policies, "policy_versions", "")?;
+        statements.insert(&writes.version_sources, "version_sources", "")?;
         writes.version_statuses.save(&mut statements)?;
         statements.insert(&writes.revisions, "revisions", "")?;
         overrides::save(&mut statements, &edits)?;

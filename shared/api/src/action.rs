@@ -59,6 +59,13 @@ string_enum! {
         /// A user or a group was given a role for a team, a service or an environment.
         AddGrant = "user.add_grant",
         RemoveGrant = "user.remove_grant",
+        RetireService = "service.retire",
+        RestoreService = "service.restore",
+        RenameService = "service.rename",
+        /// A repository applied the text that a service already had.
+        TrackPolicy = "policy.track",
+        /// Someone added a note to the timeline, or a pipeline marked a deploy.
+        Annotate = "timeline.note",
         CreateTeam = "team.create",
         DeleteTeam = "team.delete",
         CreateToken = "token.create",
@@ -123,6 +130,11 @@ impl Action {
             Self::AddGrant => "Role granted",
             Self::RemoveGrant => "Role taken away",
             Self::CreateTeam => "Team created",
+            Self::RetireService => "Service retired",
+            Self::RestoreService => "Service restored",
+            Self::RenameService => "Service renamed",
+            Self::TrackPolicy => "Policy matched to its repository",
+            Self::Annotate => "Note added to the timeline",
             Self::DeleteTeam => "Team deleted",
             Self::CreateToken => "Token created",
             Self::RevokeToken => "Token revoked",

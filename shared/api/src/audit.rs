@@ -38,6 +38,14 @@ impl AuditEntry {
             .map(|engaged| engaged.control())
     }
 
+    /// Returns the time that the entry is about. Only a note can be about another time than its own.
+    pub fn happened_at(&self) -> Time {
+        match self.action {
+            Action::Annotate => Time::deserialize(&self.after["at"]).unwrap_or(self.at),
+            _ => self.at,
+        }
+    }
+
     /// Says who did what, as a whole sentence.
     pub fn sentence(&self) -> String {
         format!("{} {}.", self.source.label(), self.describe())
@@ -112,6 +120,26 @@ impl AuditEntry {
             (Action::PassGuard, ..) => format!(
                 "forced {target} past the guard that allows {}",
                 self.after["guard"].as_str().unwrap_or_default()
+            ),
+            (Action::RetireService, ..) => match self.after["repository"].as_str() {
+                Some(repository) => {
+                    format!("retired the service, because {repository} no longer has it")
+                }
+                None => "retired the service".into(),
+            },
+            (Action::RestoreService, ..) => "restored the service".into(),
+            (Action::RenameService, ..) => format!(
+                "renamed {} to {}",
+                self.before["name"].as_str().unwrap_or_default(),
+                self.after["name"].as_str().unwrap_or_default()
+            ),
+            (Action::TrackPolicy, ..) => format!(
+                "recorded that version {version} is the one in {}",
+                self.after["repository"].as_str().unwrap_or_default()
+            ),
+            (Action::Annotate, ..) => format!(
+                "noted “{}”",
+                self.after["text"].as_str().unwrap_or_default()
             ),
             (Action::CreateTeam, ..) => format!("created team {target}"),
             (Action::DeleteTeam, ..) => format!("deleted team {target}"),

@@ -90,3 +90,16 @@ pub fn of(entry: &AuditEntry) -> Option<String> {
         _ => Some(receipt(environment, service?, entry.revision?)),
     }
 }
+
+/// Links to the page on which a service is retired, restored or renamed.
+pub fn manage(environment: &Name, name: &Name) -> String {
+    format!("{}/manage", service(environment, name))
+}
+
+pub fn retired(environment: &Name) -> String {
+    format!("/envs/{environment}/retired-services")
+}
+
+pub fn timeline(environment: &Name) -> String {
+    format!("/envs/{environment}/timeline")
+}

@@ -12,7 +12,7 @@ use fusebox_shared::{
     wire,
 };
 
-use crate::{Finding, InstanceState, Plan, Receipt, RolloutSummary, Source};
+use crate::{Finding, InstanceState, Plan, Provenance, Receipt, RolloutSummary, Source};
 
 string_enum! {
     /// The status of a policy version.
@@ -53,6 +53,19 @@ wire! {
         /// Go ahead even if no live agent has a label that is a stage of the rollout.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub force: bool,
+        /// The repository that the files come from. A service that was changed by hand since this
+        /// repository last applied it is then left alone.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub source: Option<String>,
+        /// The commit of `source` that the files come from.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub commit: Option<String>,
+        /// Replace changes that were made by hand, or by another repository.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub overwrite: bool,
+        /// Retire the services that `source` applied before, and that the files no longer have.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub prune: bool,
     }
 
     /// The result of applying policies.
@@ -60,6 +73,9 @@ wire! {
         pub services: Vec<AppliedPolicy>,
         /// Lint's findings about the changed services. None of them blocked the change.
         pub findings: Vec<Finding>,
+        /// The services that `prune` retired.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub retired: Vec<Name>,
     }
 
     /// The result of applying one service's policy.
@@ -76,6 +92,9 @@ wire! {
         /// approval is ended. This is that candidate's version.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub cancelled: Option<u64>,
+        /// True if the service was retired, and this brought it back.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub restored: bool,
         /// What else the change does that its author should know, such as moving the service to
         /// another team.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -107,6 +126,9 @@ wire! {
         pub was_stable: bool,
         /// Whether the version has a record of a rollout or of a wait for approval.
         pub has_rollout: bool,
+        /// Where it was applied from, if the apply said.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub provenance: Option<Provenance>,
     }
 
     /// One version of a policy, with its text.
@@ -163,6 +185,24 @@ wire! {
         pub receipt: Option<Receipt>,
         /// What was done, or why nothing was.
         pub outcome: String,
+    }
+}
+
+impl Apply {
+    /// Returns a request with the default rollout, from no repository.
+    pub fn new(files: Vec<PolicyFile>, reason: Reason) -> Self {
+        Self {
+            files,
+            reason,
+            now: false,
+            rollout: None,
+            based_on: None,
+            force: false,
+            source: None,
+            commit: None,
+            overwrite: false,
+            prune: false,
+        }
     }
 }
 

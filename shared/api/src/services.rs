@@ -18,8 +18,8 @@ use fusebox_shared::{
 
 use crate::{
     ActiveOverride, AgentCounts, Asset, Conflict, ControlView, Dependency, Edge, Health, Inbound,
-    Outlier, RolloutSummary, ServiceState, SloStatus, Stepping, SwitchUse, TargetHealth, Traffic,
-    Unenforced, state_in_words, strongest_for,
+    Outlier, Provenance, RolloutSummary, ServiceState, SloStatus, Stepping, SwitchUse,
+    TargetHealth, Traffic, Unenforced, state_in_words, strongest_for,
 };
 
 string_enum! {
@@ -63,6 +63,12 @@ wire! {
         /// The team that the service belongs to.
         pub team: Option<Name>,
         pub owner: Option<String>,
+        /// If its policy was changed by hand since its repository last applied it, this says how.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub drift: Option<String>,
+        /// If the service is retired, this says who retired it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub retired: Option<String>,
         /// The stable version, or null if the service has none.
         pub policy_version: Option<u64>,
         /// A version that awaits approval or is being rolled out.
@@ -134,6 +140,10 @@ wire! {
         /// The health of each label that has from 2 to 12 values, such as each region.
         #[serde(default)]
         pub groups: Vec<LabelGroup>,
+        /// The repository that last applied its policy.
+        pub provenance: Option<Provenance>,
+        /// Its earlier name, under which its earlier history is kept.
+        pub renamed_from: Option<Name>,
         /// Up to 20 instances that differ from their peers.
         pub outliers: Vec<Outlier>,
         pub targets: Vec<TargetHealth>,
@@ -199,6 +209,9 @@ wire! {
         pub agent_version: Option<String>,
         #[serde(default)]
         pub labels: Labels,
+        /// The relay that the instance last reported through.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub relay: Option<Name>,
         pub origin: Option<Origin>,
         /// The revision that the instance last acknowledged.
         pub revision: Option<u64>,
@@ -326,6 +339,14 @@ impl Service {
 }
 
 impl Instance {
+    /// Lists its labels, and the relay that it is behind.
+    pub fn place(&self) -> String {
+        match &self.relay {
+            Some(relay) => format!("{} via {relay}", self.labels).trim_start().into(),
+            None => self.labels.to_string(),
+        }
+    }
+
     /// Says when the instance last sent a message, as in "3 s ago".
     pub fn heard(&self, now: Time) -> String {
         self.last_heard
@@ -346,10 +367,15 @@ impl Instance {
             .rejections
             .iter()
             .map(|why| format!("Rejected: {why}."));
+        let file = if self.relay.is_some() {
+            "Its emergency file, or its relay's,"
+        } else {
+            "Its emergency file"
+        };
         let pins = self
             .emergency
             .iter()
-            .map(|(switch, pin)| format!("Its emergency file holds {switch} at {pin}."));
+            .map(|(switch, pin)| format!("{file} holds {switch} at {pin}."));
         rejections
             .chain(pins)
             .chain(origin)

@@ -363,6 +363,7 @@ impl AgentState {
             uptime_ms: now.uptime_ms(),
             agent_version: env!("CARGO_PKG_VERSION").into(),
             policy_level: POLICY_LEVEL,
+            relay: None,
             labels: inner.config.labels.clone(),
             origin: Some(inner.origin),
             no_snapshot_ms: no_snapshot.as_millis().try_into().unwrap_or(u64::MAX),

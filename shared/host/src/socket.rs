@@ -3,7 +3,7 @@
 use std::{io, io::ErrorKind, net::SocketAddr};
 
 use anyhow::anyhow;
-use tokio::net::{TcpListener, TcpSocket, lookup_host};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
 
 /// How many connections may wait to be accepted. It is large because a whole fleet of agents may
 /// reconnect at once. The system may apply a lower limit.
@@ -45,3 +45,18 @@ pub fn local_url(scheme: &str, socket: &TcpListener) -> io::Result<String> {
     }
     Ok(format!("{scheme}://{address}"))
 }
+
+/// A machine that dies closes nothing, so its agents' streams would stay open for a quarter of an
+/// hour, and they could not be told from paused processes. The machine of a paused process still
+/// acknowledges each heartbeat. With this limit, the stream of a dead one has closed by the time
+/// that its agent is stale.
+#[cfg(target_os = "linux")]
+pub fn close_when_the_peer_dies(stream: &TcpStream) {
+    use fusebox_shared::protocol::{HEARTBEAT_INTERVAL, STALE_AFTER};
+
+    let _ =
+        socket2::SockRef::from(stream).set_tcp_user_timeout(Some(STALE_AFTER - HEARTBEAT_INTERVAL));
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn close_when_the_peer_dies(_: &TcpStream) {}

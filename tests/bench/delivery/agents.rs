@@ -42,7 +42,9 @@ pub struct Flip {
 /// What the agents of one server share.
 pub struct Launcher {
     server: SocketAddr,
-    token: String,
+    /// Where the agents connect, which is the server unless there is a relay.
+    pub entrance: SocketAddr,
+    pub token: String,
     beats: watch::Sender<Duration>,
 }
 
@@ -51,11 +53,20 @@ impl Launcher {
         let new = json!({ "role": "agent", "environment": "production" });
         let created = fleet.request(reqwest::Method::POST, "/tokens").json(&new);
         let created: serde_json::Value = created.send().await?.json().await?;
-        Ok(Self {
-            server: fleet.url.trim_start_matches("http://").parse()?,
-            token: created["secret"].as_str().context("no token")?.into(),
+        let server = fleet.url.trim_start_matches("http://").parse()?;
+        Ok(Self::at(
+            server,
+            created["secret"].as_str().context("no token")?,
+        ))
+    }
+
+    pub fn at(server: SocketAddr, token: &str) -> Self {
+        Self {
+            server,
+            entrance: server,
+            token: token.into(),
             beats: watch::Sender::new(HEARTBEAT_INTERVAL),
-        })
+        }
     }
 
     /// `labels` is a JSON object, or `None` for an agent without labels.
@@ -75,7 +86,7 @@ impl Launcher {
             brief_acks: false,
         };
         let agent = Agent {
-            server: self.server,
+            server: self.entrance,
             token: self.token.clone(),
             path: format!(
                 "/api/v1/envs/production/services/{service}/instances/shop-6f7d9c5b8-{number:05}"

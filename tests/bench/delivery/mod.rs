@@ -4,6 +4,7 @@ mod agents;
 pub mod bare;
 mod crowd;
 mod etcd;
+pub mod relays;
 pub mod teams;
 
 use std::time::Duration;

@@ -113,6 +113,40 @@ impl Rehearse {
     }
 }
 
+/// The server's stable policies, against which several services can be rehearsed in turn.
+pub(super) struct Live(Vec<ParsedPolicy>);
+
+impl Live {
+    pub async fn fetch(client: &Client) -> Outcome<Self> {
+        stable_policies(client).await.map(Self)
+    }
+
+    /// Returns each scenario's verdict on `documents` for requests that enter at `service`, or the
+    /// reason why that cannot be rehearsed.
+    pub async fn verdicts(
+        &self,
+        client: &Client,
+        documents: &[ParsedPolicy],
+        service: &Name,
+    ) -> Outcome<Result<Vec<(&'static str, String)>, String>> {
+        let live = policies(&self.0);
+        let draft = rehearsal::over(&policies(documents), &live);
+        let observed = observed_traffic(client, &live, service).await?;
+        let verdict = |scenario: Scenario| {
+            let input = SimulationInput {
+                draft: &draft,
+                against: Some(&live),
+                entry: Some(service),
+                observed: &observed,
+                scenario,
+                given: &BTreeMap::new(),
+            };
+            Ok((scenario.name(), simulate(input)?.verdict))
+        };
+        Ok(Scenario::ALL.into_iter().map(verdict).collect())
+    }
+}
+
 /// Runs one rehearsal. A comparison can take many seconds, so a terminal is shown its progress.
 fn simulate(input: SimulationInput<'_>) -> Result<Rehearsal, String> {
     let mut rehearsing = Rehearsing::new(input);

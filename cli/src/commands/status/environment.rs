@@ -83,7 +83,12 @@ fn print_services(services: &[ServiceSummary]) -> Outcome {
             health.fallback_share(),
             service.breakers_in_short(),
             service.agents.sentence(),
-            describe_policy(service),
+            describe_policy(service)
+                + if service.drift.is_some() {
+                    ", by hand"
+                } else {
+                    ""
+                },
             service.team.as_deref().unwrap_or("–").into(),
         ]
     });

@@ -59,11 +59,37 @@ pub async fn show(client: &Client, name: &Name) -> Outcome {
         service.conflict.is_some(),
     )?;
     elsewhere.print_elsewhere()?;
+    print_lifecycle(&service)?;
     print_labels(&service.groups)?;
     print_switches(&service.switches)?;
     print_calls(&service)?;
     print_notes(&service)?;
     print_instances(&instances)
+}
+
+fn print_lifecycle(service: &Service) -> Outcome {
+    let summary = &service.summary;
+    let source = service
+        .provenance
+        .as_ref()
+        .map(|provenance| format!("Its policy comes from {}.", provenance.in_words()));
+    let renamed = service
+        .renamed_from
+        .as_ref()
+        .map(|name| format!("It was called {name}, which has its earlier history."));
+    let sentences: Vec<String> = [
+        summary.retired.clone(),
+        summary.drift.clone().or(source),
+        renamed,
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+    if sentences.is_empty() {
+        return Ok(());
+    }
+    output::line(&sentences.join(" "))?;
+    output::blank_line()
 }
 
 /// Prints the health of each label that the service's figures are split by.
@@ -220,7 +246,7 @@ fn print_instances(instances: &[Instance]) -> Outcome {
                 .revision
                 .map_or("-".into(), |number| number.to_string()),
             instance.heard(now()),
-            instance.labels.to_string(),
+            instance.place(),
             instance.notes().join(" "),
         ]
     });

@@ -46,12 +46,11 @@ groups:
           summary: No Fusebox server that answers Prometheus is the leader.
           description: Without a leader, overrides do not expire, rollouts do not advance, and notices are not sent.
 
-      # Prometheus renames this series' own label "job" to "exported_job".
       - alert: FuseboxJobFailing
         expr: increase(fusebox_job_failures_total{job="fusebox"}[15m]) > 0
         labels: { severity: warning }
         annotations:
-          summary: The background job {{ $labels.exported_job }} has failed on {{ $labels.instance }}.
+          summary: The background job {{ $labels.job_name }} has failed on {{ $labels.instance }}.
           description: It panicked or was stuck. The server's log has the details.
 
       - alert: FuseboxOverCapacity

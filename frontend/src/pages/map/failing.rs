@@ -30,6 +30,7 @@ fn row(callee: Derived<Callee>) -> AnyView {
         let callers = count(callee.callers.len() as u64, "caller");
         match callee.troubled {
             0 => format!("It has {callers}."),
+            1 if callee.callers.len() == 1 => "Its only caller's calls fail or are refused.".into(),
             troubled => format!("Calls fail or are refused in {troubled} of its {callers}."),
         }
     };

@@ -5,8 +5,8 @@ use fusebox_shared::Name;
 use leptos::{html::Div, prelude::*};
 
 use super::{
-    diff_with_text, effective::effective, rollback::return_to, rollout_banner, service_tabs,
-    summary,
+    diff_with_text, effective::effective, lifecycle_notice, rollback::return_to, rollout_banner,
+    service_tabs, summary,
 };
 use crate::{
     browser::{
@@ -32,11 +32,14 @@ pub fn HistoryPage() -> impl IntoView {
         let versions =
             watch_all::<VersionSummary>(Refresh::AfterChange, move || format!("{path}/versions"));
         let editor = links::editor(&environment, &name);
+        let shown = summary(&name);
+        let here = environment.clone();
         let head = view! {
             {service_tabs(&environment, &name)}
             <Heading title=format!("Policy of {name}")>
                 <a class="button" href=editor>"Edit policy"</a>
             </Heading>
+            {move || lifecycle_notice(&shown.get()?, &here)}
             {rollout_banner(&environment, &name)}
         };
         let body = loaded(versions, move |all| {
@@ -170,6 +173,7 @@ fn row(
         reason,
         created_at,
         has_rollout,
+        provenance,
         ..
     } = summary.get();
     let own = format!(
@@ -207,7 +211,7 @@ fn row(
             <th scope="row"><a href=own data-noscroll on:click=move |_| _ = reveal(comparison)>{format!("v{version}")}</a></th>
             <td class="corner">{status}</td>
             <td>{source.label()}" "<time class="dim">{move || local_time::minute(created_at, live.now())}</time></td>
-            <td class="whole">{reason}</td>
+            <td class="whole">{reason}{provenance.map(|origin| view! { <span class="note">{format!("From {}", origin.in_words())}</span> })}</td>
             <td class="row-actions">{back}</td>
         </tr>
     }

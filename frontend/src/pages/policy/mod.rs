@@ -46,14 +46,33 @@ pub fn summary(name: &Name) -> Derived<Option<ServiceSummary>> {
 pub fn service_tabs(environment: &Name, name: &Name) -> AnyView {
     let policy = links::policy(environment, name);
     let editor = links::editor(environment, name);
+    let manage = links::manage(environment, name);
     view! {
         <nav class="tabs trail" aria-label="Service">
             <a href=links::service(environment, name)>{format!("← {name}")}</a>
             <A href=policy>"Versions"</A>
             <A href=editor>"Edit"</A>
+            <A href=manage>"Retire or rename"</A>
         </nav>
     }
     .into_any()
+}
+
+/// Says that the service is retired, or that it was changed by hand since its repository applied it.
+pub fn lifecycle_notice(summary: &ServiceSummary, environment: &Name) -> Option<AnyView> {
+    let (title, words, link) = match (&summary.retired, &summary.drift) {
+        (Some(retired), _) => (
+            "Retired",
+            retired.clone(),
+            links::manage(environment, &summary.name),
+        ),
+        (None, drift) => (
+            "Differs from git",
+            drift.clone()?,
+            links::policy(environment, &summary.name),
+        ),
+    };
+    Some(view! { <p class="notice lifecycle"><a href=link>{title}</a>": "{words}</p> }.into_any())
 }
 
 /// Shows a banner for as long as the service has a candidate version.

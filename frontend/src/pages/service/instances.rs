@@ -100,7 +100,7 @@ fn row(list: StoredValue<String>, instance: Derived<Instance>) -> AnyView {
     view! {
         <tr>
             <th scope="row">
-                {name.to_string()}" "<span class="note">{move || instance.read().labels.to_string()}</span>
+                {name.to_string()}" "<span class="note">{move || instance.read().place()}</span>
                 {move || notes.get().into_iter().map(|note| view! { <p class="note">{note}</p> }).collect_view()}
             </th>
             <td class="corner"><Badge look=selector(instance, |instance| instance.state.into()) /></td>

@@ -1,6 +1,6 @@
 //! The events that change what a server knows about a service's agents and scrape targets.
 //!
-//! An event has the same effect whether this replica heard it directly or another one relayed it.
+//! An event has the same effect whether this replica heard it directly or another one gossiped it.
 //! That is how every replica comes to know the whole fleet.
 
 use std::time::Instant;
@@ -87,7 +87,7 @@ impl FleetEvent {
             Self::Connected { agent, revision } => {
                 service.fleet.lock().connected(&agent, revision, instant)
             }
-            // An open stream is no sign of life. The relay records the connection itself.
+            // An open stream is no sign of life. The gossip records the connection itself.
             Self::StillConnected(_) => {}
             Self::Disconnected(agent) => service.fleet.lock().disconnected(&agent, instant),
             Self::SignedOff(agent) => {
@@ -145,9 +145,9 @@ fn count_for_rollout(service: &ServiceHandle, fleet: &Fleet, agent: &AgentId, st
 }
 
 #[test]
-fn a_relayed_scrape_loses_only_its_unknown_series_and_breakers() {
+fn a_gossiped_scrape_loses_only_its_unknown_series_and_breakers() {
     let values = fusebox_telemetry::MetricValues::default();
-    let relayed = serde_json::json!({ "scraped": {
+    let gossiped = serde_json::json!({ "scraped": {
         "instance": { "name": "a", "boot": "b" }, "sequence": 1, "at": 0, "uptime": 0, "patience": 0, "hosts": {},
         "series": [[["Requests", "later"], values], [["Requests", "agent"], values], [[{ "Later": "x" }, "agent"], values]],
         "breakers": {
@@ -156,7 +156,7 @@ fn a_relayed_scrape_loses_only_its_unknown_series_and_breakers() {
         },
     }});
 
-    let event = serde_json::from_str(&relayed.to_string()).unwrap();
+    let event = serde_json::from_str(&gossiped.to_string()).unwrap();
 
     let FleetEvent::Scraped(reading) = event else {
         panic!("it was read as another kind of event")

@@ -1,14 +1,14 @@
 //! What a server knows about the other replicas that share its PostgreSQL database.
 //!
 //! Every replica accepts writes and serves agents. Each knows the whole fleet, because each
-//! [relays](relay) what it hears to the others. Work that must happen only once is done by the
+//! [gossips](gossip) what it hears to the others. Work that must happen only once is done by the
 //! leader, which is the oldest replica whose lease has not run out.
 //!
 //! This module holds the state and the messages. Background jobs renew the lease and move the
 //! messages.
 
+pub mod gossip;
 pub mod message;
-pub mod relay;
 pub mod version;
 
 use std::sync::{
@@ -32,13 +32,13 @@ pub struct Cluster {
     pub is_shared: bool,
     /// Notified when another replica may have committed a change.
     pub change_signal: Notify,
-    /// Notified when another replica may have relayed something.
-    pub relay_signal: Notify,
+    /// Notified when another replica may have gossiped something.
+    pub gossip_signal: Notify,
     id: String,
     registry: Arc<Registry>,
     lease: Mutex<LeaseState>,
     should_step_back: AtomicBool,
-    relay: relay::Relay,
+    gossip: gossip::Gossip,
 }
 
 /// What this replica learned when it last renewed its lease.
@@ -63,12 +63,12 @@ impl Cluster {
         Self {
             is_shared,
             change_signal: Notify::new(),
-            relay_signal: Notify::new(),
+            gossip_signal: Notify::new(),
             id: secret::id(),
             registry,
             lease: Mutex::new(lease),
             should_step_back: AtomicBool::new(false),
-            relay: relay::Relay::default(),
+            gossip: gossip::Gossip::default(),
         }
     }
 

@@ -23,6 +23,8 @@ pub enum Feature {
     /// The last release would ignore a guard, and let through what it forbids.
     Guards,
     Labels,
+    /// The last release would not notice an edit by hand, and would list a retired service.
+    Lifecycle,
     /// The last release would give a limited token its role for every service.
     Teams,
     /// The history of routes and partitions is in series that the last release cannot decode.
@@ -41,6 +43,10 @@ impl Feature {
                 "A policy with routes, partitions, streams, inbound idempotency or a dependency's switch",
             ),
             Self::Guards => (2, "A policy with guards"),
+            Self::Lifecycle => (
+                2,
+                "Applying from a repository, or retiring or renaming a service",
+            ),
             Self::Labels => (
                 2,
                 "Choosing instances by label, keys or every caller of a service",

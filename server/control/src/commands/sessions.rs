@@ -96,6 +96,10 @@ pub async fn sign_in(
     origin: SignInOrigin<'_>,
 ) -> Result<PasswordSession> {
     if writer.registry.directory().users.is_empty() {
+        // `fusebox reset-admin` may just have written the first user to the database.
+        writer.catch_up_briefly().await;
+    }
+    if writer.registry.directory().users.is_empty() {
         let detail =
             "There are no users yet. Open the setup link that the server printed when it started.";
         return Err(Error::conflict("not_set_up", detail));

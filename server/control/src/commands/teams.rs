@@ -81,7 +81,8 @@ async fn obstacle_to_deleting(
             .rollout
             .as_ref()
             .and_then(|open| open.candidate.written.policy.team.as_ref());
-        if current.team.as_ref() == Some(team) || candidate == Some(team) {
+        if !current.is_retired() && (current.team.as_ref() == Some(team) || candidate == Some(team))
+        {
             let id = &service.id;
             return Ok(Some(format!(
                 "move {} in {} to another team",

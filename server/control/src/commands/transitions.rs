@@ -47,7 +47,13 @@ pub async fn save(
             .new_revision
             .get_or_insert((Action::RegisterService, Subject::Service));
     }
+    transition.record_author();
     if let Some(added) = &transition.added {
+        if let Some(provenance) = &transition.provenance {
+            change
+                .writes()
+                .add_provenance(&service.id, added.version, provenance);
+        }
         let reason = transition.reason.as_deref().unwrap_or_default();
         change
             .writes()

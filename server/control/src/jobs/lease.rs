@@ -137,14 +137,14 @@ impl Listen {
                 sleep(POLL_INTERVAL).await;
                 if self.cluster.has_peers() {
                     self.cluster.change_signal.notify_one();
-                    self.cluster.relay_signal.notify_one();
+                    self.cluster.gossip_signal.notify_one();
                 }
             }
         };
         loop {
             match listener.next().await? {
                 Signal::Change => self.cluster.change_signal.notify_one(),
-                Signal::Relay => self.cluster.relay_signal.notify_one(),
+                Signal::Gossip => self.cluster.gossip_signal.notify_one(),
             }
         }
     }

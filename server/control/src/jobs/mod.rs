@@ -8,11 +8,11 @@ mod cleanup;
 mod expiry;
 mod expiry_warnings;
 pub mod flush_receipts;
+mod gossip;
 pub mod history;
 mod impact;
 mod lease;
 mod ramp_down;
-mod relay;
 mod rollouts;
 mod runner;
 mod scrape;
@@ -38,10 +38,10 @@ pub fn start(context: &Context) -> Vec<JoinHandle<()>> {
         spawn::<lease::Lease>(context),
         spawn::<lease::FollowChanges>(context),
         spawn::<lease::Listen>(context),
-        spawn::<relay::RelaySend>(context),
-        spawn::<relay::RelayReceive>(context),
-        spawn::<relay::RelayAnnounce>(context),
-        spawn::<relay::RelayRepeat>(context),
+        spawn::<gossip::GossipSend>(context),
+        spawn::<gossip::GossipReceive>(context),
+        spawn::<gossip::GossipAnnounce>(context),
+        spawn::<gossip::GossipRepeat>(context),
         spawn::<history::Aggregate>(context),
         spawn::<history::History>(context),
         spawn::<scrape::Scrape>(context),

@@ -74,7 +74,10 @@ pub async fn list_prior_changes(
         changes
             .extend(store::audit::of_service(db, id, window, MAX_PRIOR_CHANGES_PER_SERVICE).await?);
     }
-    // Only an entry with a revision changed what agents run.
-    changes.retain(|entry| entry.revision.is_some() && entry.action != Action::RegisterService);
+    // Only an entry with a revision changed what agents run, but a note may mark a deploy.
+    changes.retain(|entry| {
+        entry.action == Action::Annotate
+            || (entry.revision.is_some() && entry.action != Action::RegisterService)
+    });
     paging.of(changes, |entry| format!("{:020}", u64::MAX - entry.id))
 }

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Duration};
 
-use fusebox_api::{AuditEntry, Figure, ForcedSpan, History};
+use fusebox_api::{Action, AuditEntry, Figure, ForcedSpan, History};
 use fusebox_domain::{Error, Result, ids::ServiceId, overrides::forced_spans::forced_spans};
 use fusebox_host::clock::now;
 use fusebox_shared::{
-    Time,
+    Name, Time,
     labels::{Label, Labels},
     quantity, slice,
 };
@@ -216,7 +216,13 @@ async fn read_changes(
     for id in &services {
         changes.extend(store::audit::of_service(db, id, range.clone(), MAX_CHANGES).await?);
     }
-    changes.sort_by_key(|change| change.id);
+    // A note is shown at the time that it is about, and one for the whole environment on every chart.
+    changes.retain(|change| change.action != Action::Annotate);
+    let is_shown = |name: &Name| services.iter().any(|id| id.name == *name);
+    changes.extend(
+        store::audit::notes(db, &service.id.environment, range, is_shown, MAX_CHANGES).await?,
+    );
+    changes.sort_by_key(|change| (change.at, change.id));
     Ok(changes.split_off(changes.len().saturating_sub(MAX_CHANGES)))
 }
 

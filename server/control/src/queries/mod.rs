@@ -17,6 +17,7 @@ pub mod rollouts;
 pub mod services;
 pub mod targets;
 pub mod teams;
+pub mod timeline;
 pub mod tokens;
 pub mod troubles;
 pub mod users;

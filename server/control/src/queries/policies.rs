@@ -55,7 +55,7 @@ pub fn list(
     let with_policy = services
         .iter()
         .map(|service| service.current())
-        .filter(|current| current.latest().is_some());
+        .filter(|current| current.latest().is_some() && !current.is_retired());
     let page = paging.of(with_policy, |current| current.id.name.to_string())?;
     let text_of = |policy_version: &Arc<PolicyVersion>| PolicyText {
         version: policy_version.version,

@@ -13,17 +13,9 @@ use tokio::task::block_in_place;
 
 use crate::registry::{Registry, ServiceHandle};
 
-/// Returns the [`findings`], or fails if any of them blocks the change. The error's text begins
-/// with `consequence`.
-pub fn lint(
-    registry: &Registry,
-    environment: &Name,
-    changed: &[&Policy],
-    cancelled: &[Name],
-    observed: &Observations,
-    consequence: &str,
-) -> Result<Vec<Finding>> {
-    let mut findings = findings(registry, environment, changed, cancelled, observed);
+/// Returns the `findings`, or fails if any of them blocks the change. The error's text begins with
+/// `consequence`.
+pub fn refuse_errors(mut findings: Vec<Finding>, consequence: &str) -> Result<Vec<Finding>> {
     if !findings.iter().any(Finding::blocks) {
         return Ok(findings);
     }
@@ -55,7 +47,7 @@ pub fn findings(
         .collect();
     let mut stable = Vec::new();
     let mut candidates = Vec::new();
-    for current in &services {
+    for current in services.iter().filter(|current| !current.is_retired()) {
         if let Some(policy) = current.stable_policy() {
             stable.push(policy);
         }
@@ -139,12 +131,8 @@ pub fn lint_candidate(registry: &Registry, service: &ServiceHandle) -> Candidate
     };
     let policy = &open.candidate.written.policy;
     let outcome = block_in_place(|| {
-        lint(
-            registry,
-            environment,
-            &[policy],
-            &[],
-            &Observations::new(),
+        refuse_errors(
+            findings(registry, environment, &[policy], &[], &Observations::new()),
             "It cannot go further",
         )
     });

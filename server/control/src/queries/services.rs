@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use fusebox_api::{Instance, Page, Receipt, Service, ServiceSummary, ServiceSwitch, Subject};
+use fusebox_api::{
+    Instance, Page, Receipt, RetiredService, Service, ServiceSummary, ServiceSwitch, Subject,
+};
 use fusebox_domain::{Error, Result, views::View};
 use fusebox_shared::{Name, protocol::Snapshot};
 use fusebox_store::{self as store, Store};
@@ -161,4 +163,25 @@ pub async fn receipt(store: &Store, service: &ServiceHandle, revision: u64) -> R
              ..
          }| fleet.receipt(&tracker, current, instant),
     ))
+}
+
+/// Lists an environment's retired services, by name.
+pub fn list_retired(
+    registry: &Registry,
+    environment: &str,
+    paging: &Paging,
+) -> Result<Page<RetiredService>> {
+    let mut all = Vec::new();
+    for service in registry.services(&registry.environment(environment)?) {
+        let current = service.current();
+        if let Some(retired) = &current.lifecycle.retired {
+            all.push(RetiredService {
+                name: service.id.name.clone(),
+                team: current.team.clone(),
+                sentence: retired.sentence(),
+                at: retired.at,
+            });
+        }
+    }
+    paging.of(all, |retired| retired.name.to_string())
 }

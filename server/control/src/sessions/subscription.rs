@@ -25,14 +25,6 @@ use tokio::{
 use super::{AgentAddress, admit};
 use crate::{cluster::message::FleetEvent, registry::ServiceHandle, writer::Writer};
 
-/// With fewer streams than this, agents acknowledge at once.
-const LARGE_FLEET: usize = 200;
-/// From this many streams, agents leave their totals out of acknowledgements.
-const HUGE_FLEET: usize = 1000;
-/// These rates spread a large fleet's acknowledgements, so that they do not delay its snapshots.
-const SNAPSHOTS_PER_MS: usize = 35;
-const ACKS_PER_MS: usize = 50;
-
 /// The revisions that an agent already has when it subscribes.
 pub struct Resume {
     /// The revision that the agent runs.
@@ -160,20 +152,11 @@ impl Subscription {
 
     fn heartbeat(&self) -> Update {
         let streams = self.writer.capacity.agent_streams.in_use();
-        let ms_for_all = |rate: usize| {
-            if streams < LARGE_FLEET {
-                0
-            } else {
-                (streams / rate) as u64
-            }
-        };
-        Update::Heartbeat(Heartbeat {
-            ack_after_ms: ms_for_all(SNAPSHOTS_PER_MS),
-            ack_within_ms: ms_for_all(ACKS_PER_MS),
-            brief_acks: streams >= HUGE_FLEET,
-            now: now(),
-            cut_off: !self.writer.readiness.is_store_available(),
-        })
+        Update::Heartbeat(Heartbeat::for_fleet(
+            streams,
+            now(),
+            !self.writer.readiness.is_store_available(),
+        ))
     }
 }
 

@@ -130,6 +130,7 @@ impl Update {
             writer.registry.targets.send_replace(Arc::new(targets));
         }
         *writer.sync.position.lock() = position;
+        writer.registry.committed.send_replace(());
         writer.registry.activity.send_replace(());
     }
 }

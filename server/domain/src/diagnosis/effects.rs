@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use fusebox_api::{Harm, Override, PriorChange, ServiceEffect};
 use fusebox_shared::{
     Name, Time,
-    text::{figure, listed, share},
+    text::{figure, listed, share, truncate},
 };
 use fusebox_telemetry::health::symptoms::Episode;
 
@@ -188,6 +188,11 @@ pub(super) fn prior_changes<'a>(
             let (who, control) = (engaged.source.label(), engaged.control());
             format!("{who} set {control} to {}.", engaged.state())
         };
+        if let Some(marker) = &service.lifecycle.marker {
+            add(marker.at, &|| {
+                format!("{} noted “{}”.", marker.by, truncate(&marker.text, 200))
+            });
+        }
         if let Some(policy) = &service.changes.policy {
             let version = policy.to.version;
             add(policy.steps.first_at, &|| {

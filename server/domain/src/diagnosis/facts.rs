@@ -10,7 +10,10 @@ use fusebox_telemetry::health::{
 };
 
 use super::RecentChanges;
-use crate::{model::service_revision::PolicyVersion, views::View};
+use crate::{
+    model::{lifecycle::Lifecycle, service_revision::PolicyVersion},
+    views::View,
+};
 
 /// A report's counts are spread over the time since the report before it, in whole steps. So the
 /// figures can show an event up to this long before or after it happened.
@@ -31,6 +34,7 @@ pub struct ServiceFacts {
     pub(super) switches: Vec<Switch>,
     pub(super) overrides: Vec<ActiveOverride>,
     pub(super) changes: Arc<RecentChanges>,
+    pub(super) lifecycle: Arc<Lifecycle>,
 }
 
 /// Says when a service's facts include its switches. Leaving them out makes a healthy service cost
@@ -67,6 +71,7 @@ impl ServiceFacts {
             switches: Vec::new(),
             overrides: Vec::new(),
             changes,
+            lifecycle: current.lifecycle.clone(),
         };
         if switches == Switches::Always || facts.has_had_trouble() || !current.overrides.is_empty()
         {

@@ -91,6 +91,7 @@ impl Fixture {
             uptime_ms: self.now.duration_since(self.began).as_millis() as u64 + 1,
             agent_version: String::new(),
             policy_level: 0,
+            relay: None,
             labels: Labels::default(),
             slices: [].into(),
             origin: Some(Origin::Server),

@@ -102,7 +102,7 @@ pub fn strip_status(status: &mut Value) -> bool {
 
 /// Does the same as [`strip_status`] for a message from another replica. A scraped reading needs
 /// nothing here, because unknown series and breakers are left out as it is parsed.
-pub fn strip_relayed(message: &mut Value) {
+pub fn strip_gossip(message: &mut Value) {
     if let Some(status) = message.pointer_mut("/status/status") {
         strip_status(status);
     }

@@ -8,6 +8,7 @@ pub mod carried;
 pub mod diverged_state;
 pub mod glass_break;
 pub mod known_revisions;
+pub mod lifecycle;
 pub mod ramp_down;
 pub mod rollout_record;
 pub mod scrape_target;

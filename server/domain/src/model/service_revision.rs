@@ -6,7 +6,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use fusebox_api::{
-    Asset, AtExpiry, Override, Stepping, Subject, SwitchUse, strongest, strongest_for,
+    Asset, AtExpiry, Override, Stepping, Subject, SwitchUse, relay::RelayedService, strongest,
+    strongest_for,
 };
 use fusebox_shared::{
     Name, Time,
@@ -22,7 +23,7 @@ use super::{
     carried::CarriedOverride, diverged_state::DivergedState, known_revisions::KnownRevisions,
     ramp_down::RampDown, rollout_record::ActiveRollout,
 };
-use crate::{ids::ServiceId, secret};
+use crate::{ids::ServiceId, model::lifecycle::Lifecycle, secret};
 
 /// One version of a policy.
 pub struct PolicyVersion {
@@ -39,6 +40,7 @@ pub struct ServiceRevision {
     /// The team whose members may change the service. A new policy moves it, but a rollback does
     /// not, since that needs no right in the other team.
     pub team: Option<Name>,
+    pub lifecycle: Arc<Lifecycle>,
     /// The stable version.
     pub policy: Option<Arc<PolicyVersion>>,
     pub rollout: Option<Arc<ActiveRollout>>,
@@ -81,6 +83,7 @@ impl ServiceRevision {
             },
             issued_at: Time(0),
             team: None,
+            lifecycle: Arc::default(),
             policy: None,
             rollout: None,
             overrides: Vec::new(),
@@ -101,6 +104,20 @@ impl ServiceRevision {
             team: self.team.as_deref(),
             service: Some(&self.id.name),
         }
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.lifecycle.retired.is_some()
+    }
+
+    /// See [`Lifecycle::drift`].
+    pub fn drift(&self) -> Option<String> {
+        self.lifecycle
+            .drift(self.latest().map(|latest| latest.version))
+    }
+
+    pub fn lifecycle_mut(&mut self) -> &mut Lifecycle {
+        Arc::make_mut(&mut self.lifecycle)
     }
 
     pub fn next_number(&self) -> u64 {
@@ -153,6 +170,28 @@ impl ServiceRevision {
     /// and marks the overrides that the agent may accept as fresh.
     pub fn conflict_snapshot(&self) -> Snapshot {
         self.snapshot_of(None, self.recovery_baseline)
+    }
+
+    /// Returns what a relay needs to give each of those three kinds of snapshot.
+    pub fn for_relay(&self) -> RelayedService {
+        let canaries: Vec<Name> = self
+            .rollout
+            .iter()
+            .flat_map(|open| &open.record.canaries)
+            .cloned()
+            .collect();
+        RelayedService {
+            snapshot: self.snapshot(),
+            team: self.team.clone(),
+            candidate: if canaries.is_empty() {
+                Value::Null
+            } else {
+                self.canary_snapshot().policy
+            },
+            canaries,
+            conflict_overrides: self.conflict_snapshot().overrides,
+            known_revisions: self.known_revisions.sorted(),
+        }
     }
 
     /// Returns the candidate, or else the stable version.

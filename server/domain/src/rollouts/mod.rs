@@ -8,6 +8,7 @@ mod blame;
 pub mod decide;
 pub mod gates;
 pub mod instances;
+mod lifecycle;
 mod observation;
 mod paused;
 #[cfg(test)]

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use fusebox_api::{Action, RolloutState, Source, SourceKind, Subject, VersionStatus};
+use fusebox_api::{Action, Provenance, RolloutState, Source, SourceKind, Subject, VersionStatus};
 use fusebox_shared::{
     Name, Time,
     text::{count, listed},
@@ -38,6 +38,8 @@ pub struct RolloutTransition {
     pub instances: Instances,
     pub by: Source,
     pub reason: Option<String>,
+    /// The repository that asks for the change, if one does.
+    pub provenance: Option<Provenance>,
     pub now: Time,
     /// The action and subject of the new revision. It is set once the change is one that agents
     /// must be sent.
@@ -78,6 +80,7 @@ impl RolloutTransition {
             by,
             now,
             reason: None,
+            provenance: None,
             new_revision: None,
             audit_events: Vec::new(),
             added: None,

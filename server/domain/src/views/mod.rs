@@ -117,6 +117,12 @@ impl View<'_> {
             team: current.team.clone(),
             labels: self.label_counts(),
             depends_on: self.callees(),
+            drift: current.drift().filter(|_| !current.is_retired()),
+            retired: current
+                .lifecycle
+                .retired
+                .as_ref()
+                .map(|retired| retired.sentence()),
             health,
             owner: current
                 .stable_policy()
@@ -168,6 +174,8 @@ impl View<'_> {
         let assessment = self.telemetry.assessment();
         let losses = self.telemetry.losses();
         Service {
+            provenance: self.current.lifecycle.provenance(),
+            renamed_from: self.current.lifecycle.renamed_from.clone(),
             summary: self.summary(),
             conflict: self.conflict(),
             calls: self.edges(),
@@ -306,6 +314,7 @@ impl View<'_> {
                     .map(|instant| self.clock.time_of(instant)),
                 agent_version: status.map(|status| status.agent_version.clone()),
                 labels: agent.labels().cloned().unwrap_or_default(),
+                relay: status.and_then(|status| status.relay.clone()),
                 origin: status.and_then(|status| status.origin),
                 revision: agent.ack().map(|ack| ack.revision.number),
                 policy_version: status.and_then(|status| status.policy_version),

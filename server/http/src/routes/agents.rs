@@ -169,7 +169,7 @@ fn read_status(registry: &Registry, path: &PathParams, body: Result<Bytes>) -> R
 }
 
 /// Leaves out the items that only a later release knows, so that a newer agent is still heard.
-fn parse_status(body: &[u8]) -> Result<Box<Status>> {
+pub(super) fn parse_status(body: &[u8]) -> Result<Box<Status>> {
     Json::parse(body).or_else(|refusal| {
         let mut status: serde_json::Value = Json::parse(body)?;
         if unknown::strip_status(&mut status) {

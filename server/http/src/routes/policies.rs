@@ -6,9 +6,17 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use fusebox_api::{
-    Applied, Apply, CurrentPolicy, Diff, Effective, Observed, Page, Version, VersionSummary,
+    Applied, Apply, CurrentPolicy, Diff, Effective, Observed, Page, Preview, Version,
+    VersionSummary,
 };
-use fusebox_control::{commands, paging::Paging, queries, telemetry::recent, writer::WriteRequest};
+use fusebox_control::{
+    commands,
+    commands::policies::{Strictness, preview},
+    paging::Paging,
+    queries,
+    telemetry::recent,
+    writer::WriteRequest,
+};
 use fusebox_shared::policy;
 use serde::Deserialize;
 use tokio::task::block_in_place;
@@ -31,6 +39,46 @@ pub async fn apply_policies(
     let outcome = commands::policies::apply(&request, &app.telemetry, path.get("env"), apply).await;
     // The answer for thousands of services takes long to encode, even if it is a refusal.
     block_in_place(|| outcome.map(Json).map_err(ApiError).into_response())
+}
+
+/// What applying these files would change. It writes nothing, and needs no right to apply them.
+#[utoipa::path(post, path = "/api/v1/envs/{env}/policies/diff", responses((status = 200, body = Preview)))]
+pub async fn diff_policies(
+    State(app): State<App>,
+    request: WriteRequest,
+    path: PathParams,
+    Json(apply): Json<Apply>,
+) -> ApiResult<Json<Preview>> {
+    Ok(Json(
+        preview(
+            &request,
+            &app.telemetry,
+            path.get("env"),
+            apply,
+            Strictness::Diff,
+        )
+        .await?,
+    ))
+}
+
+/// The same, after every check that an apply makes, including that of the caller's rights.
+#[utoipa::path(post, path = "/api/v1/envs/{env}/policies/dry-run", responses((status = 200, body = Preview)))]
+pub async fn dry_run_policies(
+    State(app): State<App>,
+    request: WriteRequest,
+    path: PathParams,
+    Json(apply): Json<Apply>,
+) -> ApiResult<Json<Preview>> {
+    Ok(Json(
+        preview(
+            &request,
+            &app.telemetry,
+            path.get("env"),
+            apply,
+            Strictness::DryRun,
+        )
+        .await?,
+    ))
 }
 
 /// Each service's stable version and candidate, by name.

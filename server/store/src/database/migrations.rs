@@ -59,6 +59,11 @@ const MAIN: &[MigrationFile] = &[
         "teams",
         include_str!("../../../../migrations/0007_teams.sql"),
     ),
+    (
+        8,
+        "lifecycle",
+        include_str!("../../../../migrations/0008_lifecycle.sql"),
+    ),
 ];
 const HISTORY: &[MigrationFile] = &[
     (

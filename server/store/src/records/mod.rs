@@ -33,7 +33,7 @@ mod switch_use;
 
 use fusebox_domain::{
     ids::AgentId,
-    model::{ack_tracker::PendingAcks, diverged_state::DivergedState},
+    model::{ack_tracker::PendingAcks, diverged_state::DivergedState, lifecycle::Lifecycle},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -56,6 +56,7 @@ pub trait OwnRecord: Clone + Serialize + DeserializeOwned {}
 // A service's roster is a list of these.
 impl OwnRecord for AgentId {}
 impl OwnRecord for DivergedState {}
+impl OwnRecord for Lifecycle {}
 impl OwnRecord for PendingAcks {}
 
 impl<T: OwnRecord> Storable for T {

@@ -2,18 +2,22 @@
 
 use std::{sync::Arc, time::Instant};
 
+use fusebox_api::Finding;
 use fusebox_authoring::lint::Observations;
 use fusebox_domain::{
-    Error, Result, fleet::labels::LiveLabels, ids::ServiceId,
+    Error, Result, access::permissions::Permission, fleet::labels::LiveLabels, ids::ServiceId,
     model::service_revision::ServiceRevision,
 };
 use fusebox_host::clock::now;
-use fusebox_shared::{text::listed, time::humanize};
+use fusebox_shared::{policy::Policy, text::listed, time::humanize};
 use fusebox_store::Store;
 use tokio::task::block_in_place;
 
-use super::{ApplyRun, Document, Effect, ownership};
-use crate::queries::{policies, policy_checks};
+use super::{ApplyRun, Document, Effect, source::FromSource};
+use crate::{
+    commands::ownership,
+    queries::{policies, policy_checks},
+};
 
 impl ApplyRun<'_> {
     /// Refuses an edit that would overwrite someone else's work, and then runs [`Self::check`].
@@ -31,12 +35,23 @@ impl ApplyRun<'_> {
         block_in_place(|| self.check())
     }
 
-    /// Decides what each pending document does. Only those that change something stay pending.
     pub(super) fn check(&mut self) -> Result<()> {
+        self.sort_documents()?;
+        self.check_label_stages()?;
+        let findings = policy_checks::refuse_errors(self.findings(), "Nothing was stored")?;
+        self.progress.record_findings(findings);
+        Ok(())
+    }
+
+    /// Decides what each pending document does. Only those that change something stay pending.
+    pub(super) fn sort_documents(&mut self) -> Result<()> {
         self.linted_at = self.registry.policy_arrivals(&self.environment);
         self.check_new_services(self.pending.len())?;
         for document in &self.pending {
             self.check_ownership(document)?;
+        }
+        for service in self.abandoned() {
+            self.require_right_to_prune(&service)?;
         }
         for mut document in std::mem::take(&mut self.pending) {
             let current = self.current(&document.id);
@@ -49,8 +64,7 @@ impl ApplyRun<'_> {
                 Err(conflict) => self.progress.conflicts.push(conflict),
             }
         }
-        self.check_label_stages()?;
-        self.lint()
+        Ok(())
     }
 
     /// Whether the first `size` pending documents would pass their checks again. The caller holds
@@ -71,10 +85,14 @@ impl ApplyRun<'_> {
     /// holds the policies of others.
     fn check_ownership(&self, document: &Document) -> Result<()> {
         let current = self.current(&document.id);
-        if matches!(self.effect_of(document, &current), Ok(Effect::Nothing)) {
+        let policy = &document.written.policy;
+        let is_left_alone =
+            |source: &FromSource| source.require_no_drift(&current, Some(policy)).is_err();
+        if matches!(self.effect_of(document, &current), Ok(Effect::Nothing))
+            || self.source.as_ref().is_some_and(is_left_alone)
+        {
             return Ok(());
         }
-        let policy = &document.written.policy;
         ownership::require_known_team(&self.registry.directory(), policy)?;
         self.caller.map_or(Ok(()), |caller| {
             ownership::require_editor(self.registry, caller, &current, policy)
@@ -104,14 +122,14 @@ impl ApplyRun<'_> {
         Ok(())
     }
 
-    fn lint(&mut self) -> Result<()> {
+    pub(super) fn findings(&self) -> Vec<Finding> {
         let mut changed = Vec::new();
         let mut cancelled = Vec::new();
         for document in &self.pending {
             match document.effect {
                 Effect::NewVersion => changed.push(&document.written.policy),
                 Effect::CancelCandidate => cancelled.push(document.id.name.clone()),
-                Effect::Nothing => {}
+                Effect::Nothing | Effect::Track => {}
             }
         }
         let observed: Observations = self
@@ -119,16 +137,13 @@ impl ApplyRun<'_> {
             .iter()
             .map(|(name, recent)| (name.clone(), recent.observed.clone()))
             .collect();
-        let findings = policy_checks::lint(
+        policy_checks::findings(
             self.registry,
             &self.environment,
             &changed,
             &cancelled,
             &observed,
-            "Nothing was stored",
-        )?;
-        self.progress.record_findings(findings);
-        Ok(())
+        )
     }
 
     /// Fails if the environment cannot take the new services among the first `size` documents.
@@ -147,11 +162,77 @@ impl ApplyRun<'_> {
         self.registry.has_room(&self.environment, new_services)
     }
 
-    fn effect_of(&self, document: &Document, current: &ServiceRevision) -> Result<Effect> {
-        Effect::of(&document.written, current, self.rollout_plan.is_none())
+    pub(super) fn effect_of(
+        &self,
+        document: &Document,
+        current: &ServiceRevision,
+    ) -> Result<Effect> {
+        let policy = &document.written.policy;
+        match &self.source {
+            Some(source) => source.require_no_drift(current, Some(policy))?,
+            None if current.is_retired() => {
+                let name = &current.id.name;
+                let detail = format!(
+                    "{name} is retired. To bring it back, run fusebox service restore {name}."
+                );
+                return Err(Error::conflict("service_retired", detail));
+            }
+            None => {}
+        }
+        let effect = Effect::of(&document.written, current, self.rollout_plan.is_none())?;
+        let may_edit = || {
+            self.caller
+                .is_none_or(|caller| caller.may(Permission::EditPolicies, current.asset()))
+        };
+        let is_untracked = self
+            .source
+            .as_ref()
+            .is_some_and(|source| current.is_retired() || (!source.tracks(current) && may_edit()));
+        Ok(if effect == Effect::Nothing && is_untracked {
+            Effect::Track
+        } else {
+            effect
+        })
     }
 
-    fn current(&self, id: &ServiceId) -> Arc<ServiceRevision> {
+    /// Says what else giving the service `policy` does, which its author might not expect.
+    pub(super) fn warning(&self, current: &ServiceRevision, policy: &Policy) -> Option<String> {
+        let undone = self
+            .source
+            .as_ref()
+            .and_then(|source| source.undone_by(current, Some(policy)));
+        let overwritten =
+            undone.map(|(_, what)| format!("This overwrites {}: {what}", current.id.name));
+        let by_hand = current
+            .lifecycle
+            .managed
+            .as_ref()
+            .filter(|_| self.source.is_none())
+            .map(|managed| {
+                format!(
+                    "{} manages {}, and will leave it alone until it has this change too.",
+                    managed.repository, current.id.name
+                )
+            });
+        let is_handmade = current.lifecycle.managed.is_none() && current.policy.is_some();
+        let adopted = self.source.as_ref().filter(|_| is_handmade).map(|source| {
+            format!(
+                "{} was applied by hand until now. {} takes it over, and can prune it.",
+                current.id.name, source.provenance.repository
+            )
+        });
+        let all = [
+            overwritten,
+            adopted,
+            by_hand,
+            ownership::moving_warning(current, policy),
+        ];
+        all.into_iter()
+            .flatten()
+            .reduce(|first, next| format!("{first} {next}"))
+    }
+
+    pub(super) fn current(&self, id: &ServiceId) -> Arc<ServiceRevision> {
         match self.registry.find(&id.environment, &id.name) {
             Some(service) => service.current(),
             None => Arc::new(ServiceRevision::empty(id.clone())),

@@ -9,6 +9,8 @@ use crate::queries::policy_checks;
 pub enum Effect {
     /// The document is the service's latest version already.
     Nothing,
+    /// The same, but the service is to be restored, or recorded as coming from the repository.
+    Track,
     NewVersion,
     /// The document is the stable version, so it ends the rollout or the wait for approval.
     CancelCandidate,

@@ -5,15 +5,20 @@
 //! checks relied on has changed. If something has, the remaining documents are checked again.
 //!
 //! This file runs those steps in order. `effect` decides what one document does to its service,
-//! `ownership` who may make that change,
-//! `check` checks the pending documents, `save` adds a batch to a change, and `progress` words the
-//! answer.
+//! and `source` whether a repository may make that change. `check` checks the
+//! pending documents, `prune` and `save` write, and `progress` words the answer. `preview` stops after
+//! the checks.
 
 mod check;
 mod effect;
-mod ownership;
+
+mod preview;
 mod progress;
+mod prune;
 mod save;
+mod source;
+
+pub use self::preview::{Strictness, preview};
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -33,7 +38,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use self::{effect::Effect, progress::Progress};
+use self::{effect::Effect, progress::Progress, source::FromSource};
 use crate::{
     auth::Caller,
     cluster::version::{self, Feature},
@@ -57,26 +62,40 @@ pub async fn apply(
     apply: Apply,
 ) -> Result<Applied> {
     let writer = &request.writer;
+    let mut run = prepare(
+        request,
+        Some(&request.caller),
+        telemetry,
+        environment,
+        apply,
+    )
+    .await?;
+    let _applying = writer.capacity.applying.lock().await;
+    match run.save_in_batches(request).await {
+        Ok(()) => run.progress.finish(),
+        Err(error) => Err(run.progress.stopped_by(error)),
+    }
+}
+
+/// Parses the documents, and reads what their checks need. With no `caller`, rights are not checked.
+async fn prepare<'a>(
+    request: &'a WriteRequest,
+    caller: Option<&'a Caller>,
+    telemetry: &Telemetry,
+    environment: &str,
+    apply: Apply,
+) -> Result<ApplyRun<'a>> {
+    let writer = &request.writer;
     let parsing = spawn_blocking(move || parse(&apply).map(|documents| (apply, documents)));
     let (apply, documents) = parsing.await.map_err(Error::internal)??;
-    let mut run = ApplyRun::new(
-        &writer.registry,
-        Some(&request.caller),
-        environment,
-        &apply,
-        documents,
-    )?;
+    let mut run = ApplyRun::new(&writer.registry, caller, environment, &apply, documents)?;
     for feature in run.features() {
         let db = &mut *writer.store.reader().await?;
         version::require(db, &writer.cluster, feature).await?;
     }
     writer.catch_up().await?;
     run.read_traffic(telemetry).await;
-    let _applying = writer.capacity.applying.lock().await;
-    match run.save_in_batches(request).await {
-        Ok(()) => run.progress.finish(),
-        Err(error) => Err(run.progress.stopped_by(error)),
-    }
+    Ok(run)
 }
 
 /// Applies a few documents as part of a change that has begun. With no `caller`, the server itself
@@ -121,6 +140,7 @@ struct ApplyRun<'a> {
     caller: Option<&'a Caller>,
     /// Whether a stage may be a label that no live agent has.
     force: bool,
+    source: Option<FromSource>,
     environment: Name,
     reason: Reason,
     /// The plan for each rollout, or `None` if new versions go to every instance at once.
@@ -161,6 +181,7 @@ impl<'a> ApplyRun<'a> {
                 "this is for one document at a time",
             ));
         }
+        let source = FromSource::of(apply, &documents)?;
         let mut pending = VecDeque::new();
         for (index, written) in documents.into_iter().enumerate() {
             let id = ServiceId {
@@ -178,6 +199,7 @@ impl<'a> ApplyRun<'a> {
             registry,
             caller,
             force: apply.force,
+            source,
             environment,
             reason: apply.reason.clone(),
             rollout_plan,
@@ -207,6 +229,7 @@ impl<'a> ApplyRun<'a> {
             ),
             (Feature::Guards, any(|policy| !policy.guards.is_empty())),
             (Feature::Labels, has_labels),
+            (Feature::Lifecycle, self.source.is_some()),
         ];
         all.into_iter()
             .filter_map(|(feature, is_used)| is_used.then_some(feature))
@@ -235,6 +258,7 @@ impl<'a> ApplyRun<'a> {
         let writer = &request.writer;
         let is_small = self.pending.len() <= MAX_BATCH_SERVICES;
         self.check_with_base_version(&writer.store).await?;
+        self.prune(request).await?;
         while is_small || !self.pending.is_empty() {
             let mut change = request.begin_large().await?;
             let began = Instant::now();

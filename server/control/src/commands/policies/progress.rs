@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use fusebox_api::{Applied, AppliedPolicy, Finding};
 use fusebox_domain::{Error, Result, model::service_revision::ServiceRevision};
-use fusebox_shared::text::count;
+use fusebox_shared::{Name, text::count};
 
 /// The results of some documents, each with the document's position in the request.
 pub type Batch = Vec<(usize, AppliedPolicy)>;
@@ -21,6 +21,7 @@ pub struct Progress {
     pub conflicts: Vec<Error>,
     /// How many services the committed batches have changed.
     saved: usize,
+    retired: Vec<Name>,
 }
 
 impl Progress {
@@ -40,6 +41,7 @@ impl Progress {
             receipt: None,
             rollout: current.rollout.as_ref().map(|open| open.summary()),
             cancelled: None,
+            restored: false,
             warning: None,
         };
         self.done.insert(index, unchanged);
@@ -50,10 +52,16 @@ impl Progress {
         self.done.extend(batch);
     }
 
+    pub fn record_retired(&mut self, names: Vec<Name>) {
+        self.saved += names.len();
+        self.retired.extend(names);
+    }
+
     pub fn answer(&self) -> Applied {
         Applied {
             services: self.done.values().cloned().collect(),
             findings: self.findings.clone(),
+            retired: self.retired.clone(),
         }
     }
 
@@ -74,8 +82,11 @@ impl Progress {
         }
         let mut details: Vec<String> = self.conflicts.iter().map(Error::to_string).collect();
         let mut refusal = self.conflicts.swap_remove(0);
-        if !self.done.is_empty() {
-            let others = count(self.done.len() as u64, "other service");
+        if !self.done.is_empty() || !self.retired.is_empty() {
+            let others = count(
+                (self.done.len() + self.retired.len()) as u64,
+                "other service",
+            );
             details.push(format!("That did not stop the apply for {others}."));
             refusal.applied = Some(self.answer());
         }

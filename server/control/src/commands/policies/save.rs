@@ -4,14 +4,15 @@
 
 use std::sync::Arc;
 
-use fusebox_api::AppliedPolicy;
+use fusebox_api::{Action, AppliedPolicy};
 use fusebox_domain::{
-    Result, ids::ServiceId, model::service_revision::PolicyVersion,
+    Result, audit::AuditEvent, ids::ServiceId, model::service_revision::PolicyVersion,
     rollouts::transition::RolloutTransition,
 };
 use fusebox_store as store;
+use serde_json::json;
 
-use super::{ApplyRun, Document, Effect, ownership, progress::Batch};
+use super::{ApplyRun, Document, Effect, progress::Batch};
 use crate::{commands::transitions, telemetry::recent::Recent, writer::Change};
 
 impl ApplyRun<'_> {
@@ -29,11 +30,13 @@ impl ApplyRun<'_> {
         for (document, highest) in documents.into_iter().zip(highest_versions) {
             let handle = self.registry.existing_or_new(document.id)?;
             let mut transition = transitions::begin(change, &handle, Some(&self.reason));
+            let restored = handle.current().is_retired();
             let created = document.effect == Effect::NewVersion;
             let mut cancelled = None;
-            let mut warning = None;
+            let warning = self.warning(&handle.current(), &document.written.policy);
+            transition.provenance = self.source.as_ref().map(|source| source.provenance.clone());
+            transition.restore();
             if created {
-                warning = ownership::moving_warning(&handle.current(), &document.written.policy);
                 self.add_version(
                     &mut transition,
                     PolicyVersion {
@@ -43,13 +46,15 @@ impl ApplyRun<'_> {
                 );
                 // Lint has covered this policy, so its arrival does not make lint out of date.
                 self.linted_at += 1;
-            } else {
-                cancelled = cancel_candidate(&mut transition);
+            } else if document.effect == Effect::CancelCandidate {
+                cancelled = transition.cancel_candidate();
+            } else if let Some(provenance) = &transition.provenance {
+                let after = json!({ "version": transition.latest_version(), "repository": provenance.repository, "commit": provenance.commit });
+                transition.add_event(AuditEvent::new(Action::TrackPolicy, (), after));
             }
 
             let rollout = transition.open.as_ref().map(|open| open.summary());
-            let candidate = rollout.as_ref().map(|rollout| rollout.version);
-            let version = candidate.or(transition.next.policy_version()).unwrap_or(0);
+            let version = transition.latest_version().unwrap_or(0);
             let receipt = transitions::save(change, &handle, transition)
                 .await?
                 .filter(|_| rollout.is_none());
@@ -63,6 +68,7 @@ impl ApplyRun<'_> {
                     receipt,
                     rollout,
                     cancelled,
+                    restored,
                     warning,
                 },
             ));
@@ -90,18 +96,4 @@ impl ApplyRun<'_> {
             transition.begin(&recent.baseline);
         }
     }
-}
-
-/// Does what `fusebox rollback` or `fusebox rollout withdraw` would do. Returns the version of the
-/// candidate.
-fn cancel_candidate(transition: &mut RolloutTransition) -> Option<u64> {
-    let open = transition.open.as_ref()?;
-    let version = open.candidate.version;
-    if open.is_proposal() {
-        transition.withdraw(None);
-    } else {
-        let stable = transition.next.policy.clone()?;
-        transition.roll_back(stable);
-    }
-    Some(version)
 }

@@ -1,6 +1,6 @@
 //! Scrapes Prometheus targets, which gives figures for services that run no agent.
 //!
-//! Every replica lists every target, but only one scrapes them and relays the results. Each target
+//! Every replica lists every target, but only one scrapes them and gossips the results. Each target
 //! has a task of its own, so a slow one delays no other.
 
 mod scraper;

@@ -71,7 +71,11 @@ fn add_server(samples: &mut Samples, writer: &Writer) {
     );
     samples.counter(catalog::LOG_DROPPED, Vec::new(), logging::dropped_lines());
     for (job, failures) in readiness.jobs.failures() {
-        samples.counter(catalog::JOB_FAILURES, vec![("job", job.into())], failures);
+        samples.counter(
+            catalog::JOB_FAILURES,
+            vec![("job_name", job.into())],
+            failures,
+        );
     }
     for limit in capacity.limits() {
         samples.gauge(

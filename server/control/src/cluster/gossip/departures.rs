@@ -77,7 +77,7 @@ impl Cluster {
             agent,
             was_retired,
             ..
-        } in self.relay.departures.younger_than(max_age)
+        } in self.gossip.departures.younger_than(max_age)
         {
             let Some(handle) = self.registry.find(&service.environment, &service.name) else {
                 continue;

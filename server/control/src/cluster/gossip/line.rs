@@ -1,4 +1,4 @@
-//! The format of what replicas relay: one JSON object on each line.
+//! The format of what replicas gossip: one JSON object on each line.
 //!
 //! Two releases exchange these lines during a rolling upgrade, so no key may change. When a newer
 //! release wrote a line, the items that this one cannot read are skipped, and so is a line of an
@@ -43,7 +43,7 @@ impl Line {
         let Some(event) = line.get_mut("word") else {
             return serde_json::from_value(line).ok().map(Self::Announcement);
         };
-        unknown::strip_relayed(event);
+        unknown::strip_gossip(event);
         serde_json::from_value(line).ok().map(Self::Event)
     }
 }

@@ -38,7 +38,7 @@ const MAX_SENDING_DELAY: Duration = Duration::from_secs(1);
 const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(super) struct Relay {
+pub(super) struct Gossip {
     outbox: Mutex<Batch>,
     /// Notified when a line is added to the outbox.
     queued: Notify,
@@ -55,7 +55,7 @@ struct Batch {
     waiting: Vec<oneshot::Sender<()>>,
 }
 
-impl Relay {
+impl Gossip {
     fn push(&self, line: &impl Serialize, on_stored: Option<oneshot::Sender<()>>) {
         let Ok(line) = serde_json::to_vec(line) else {
             return;
@@ -89,7 +89,7 @@ impl Cluster {
             return true;
         }
         let (on_stored, stored) = oneshot::channel();
-        self.relay.push(
+        self.gossip.push(
             &EventLine {
                 service: &service.id,
                 at: now(),
@@ -104,7 +104,7 @@ impl Cluster {
     /// Queues `event` for the other replicas, without applying it here.
     pub fn send_to_peers(&self, service: &ServiceId, event: &FleetEvent) {
         if self.has_peers() {
-            self.relay.push(
+            self.gossip.push(
                 &EventLine {
                     service,
                     at: now(),
@@ -118,25 +118,25 @@ impl Cluster {
     /// Applies an event that this replica is the first to hear of.
     fn apply_own(&self, service: &ServiceHandle, event: FleetEvent) {
         if self.is_shared {
-            self.relay.departures.record(&service.id, &event);
+            self.gossip.departures.record(&service.id, &event);
         }
         event.apply(&self.registry, service, now(), Instant::now());
     }
 
     /// Waits until there is something for [`Self::send_queued`] to send.
     pub async fn until_queued(&self) {
-        self.relay.queued.notified().await;
+        self.gossip.queued.notified().await;
     }
 
     /// Stores everything that is queued as one row.
     pub async fn send_queued(&self, store: &Store) -> Result<()> {
-        let Batch { lines, waiting } = std::mem::take(&mut *self.relay.outbox.lock());
+        let Batch { lines, waiting } = std::mem::take(&mut *self.gossip.outbox.lock());
         if lines.is_empty() {
             return Ok(());
         }
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         encoder.write_all(&lines)?;
-        store::replicas::relay(
+        store::replicas::gossip(
             &mut *store.priority_connection().await?,
             &self.id,
             &encoder.finish()?,
@@ -150,14 +150,15 @@ impl Cluster {
 
     /// Reads the batches that other replicas stored after `last_row`, each with its row number.
     pub async fn read_batches(&self, store: &Store, last_row: i64) -> Result<Vec<(i64, Vec<u8>)>> {
-        store::replicas::relayed(&mut *store.priority_connection().await?, &self.id, last_row).await
+        store::replicas::gossip_since(&mut *store.priority_connection().await?, &self.id, last_row)
+            .await
     }
 
     /// Applies another replica's batch, which is known to have been stored after `stored_after`.
     pub fn apply_batch(&self, batch: &[u8], stored_after: Option<Instant>) -> Result<()> {
         for text in BufReader::new(GzDecoder::new(batch)).split(b'\n') {
             match Line::parse(&text?) {
-                Some(Line::Event(line)) => self.apply_relayed(line, stored_after),
+                Some(Line::Event(line)) => self.apply_gossip(line, stored_after),
                 Some(Line::Announcement(announcement)) => self.record_announcement(announcement),
                 None => {}
             }
@@ -165,7 +166,7 @@ impl Cluster {
         Ok(())
     }
 
-    fn apply_relayed(&self, line: EventLine<ServiceId, FleetEvent>, stored_after: Option<Instant>) {
+    fn apply_gossip(&self, line: EventLine<ServiceId, FleetEvent>, stored_after: Option<Instant>) {
         let EventLine { service, at, event } = line;
         let Some(handle) = self.registry.find(&service.environment, &service.name) else {
             return;

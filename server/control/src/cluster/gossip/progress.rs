@@ -1,7 +1,7 @@
 //! Keeps a receipt from being called complete before the other replicas have reported their agents.
 //!
 //! An agent may connect to another replica a moment before a change is saved here. So each replica
-//! announces every change that it has read. The relay keeps a replica's lines in order, so its
+//! announces every change that it has read. The gossip keeps a replica's lines in order, so its
 //! announcement arrives after its report of every agent that it gave an earlier revision to.
 
 use std::{
@@ -21,7 +21,7 @@ const ANNOUNCEMENT_TIMEOUT: Duration = Duration::from_secs(2);
 impl Cluster {
     /// Tells the other replicas that this one has read every change up to `generation`.
     pub fn announce(&self, generation: u64) {
-        self.relay.push(
+        self.gossip.push(
             &Announcement {
                 replica: self.id.clone(),
                 generation,
@@ -37,7 +37,7 @@ impl Cluster {
             generation,
         }: Announcement,
     ) {
-        self.relay.announced.send_modify(|replicas| {
+        self.gossip.announced.send_modify(|replicas| {
             replicas.insert(replica, generation);
         });
     }
@@ -56,7 +56,7 @@ impl Cluster {
                 .count()
                 >= peers
         };
-        let mut announced = self.relay.announced.subscribe();
+        let mut announced = self.gossip.announced.subscribe();
         let _ = timeout(wait, announced.wait_for(all_have_read)).await;
     }
 }

@@ -1,4 +1,4 @@
-//! Moves the [relay's](crate::cluster::relay) messages between replicas, through the store.
+//! Moves the [gossip's](crate::cluster::gossip) messages between replicas, through the store.
 //!
 //! These jobs run only on PostgreSQL. A failure is logged only for debugging, because other jobs
 //! report a store that is down, and what was lost is sent again.
@@ -32,18 +32,18 @@ const SILENT_AFTER: Duration = Duration::from_secs(7);
 
 async fn attempt(transfer: impl Future<Output = store::Result<()>>) {
     if let Err(error) = store::within(STORE_TIMEOUT, transfer).await {
-        tracing::debug!(%error, "the relay between replicas failed");
+        tracing::debug!(%error, "the gossip between replicas failed");
     }
 }
 
 /// Stores what this replica has queued for the others.
-pub struct RelaySend {
+pub struct GossipSend {
     store: Arc<Store>,
     cluster: Arc<Cluster>,
 }
 
-impl Job for RelaySend {
-    const NAME: &'static str = "relay_send";
+impl Job for GossipSend {
+    const NAME: &'static str = "gossip_send";
     /// A batch collects messages for this long after its first one.
     const INTERVAL: Duration = Duration::from_millis(50);
     const RUNTIME: Runtime = Runtime::Telemetry;
@@ -72,15 +72,15 @@ impl Job for RelaySend {
 }
 
 /// Applies what the other replicas have stored.
-pub struct RelayReceive {
+pub struct GossipReceive {
     writer: Arc<Writer>,
     last_row: i64,
     /// When a read last found nothing new. Every row that is read now was stored since then.
     caught_up_at: Option<Instant>,
 }
 
-impl Job for RelayReceive {
-    const NAME: &'static str = "relay_receive";
+impl Job for GossipReceive {
+    const NAME: &'static str = "gossip_receive";
     const INTERVAL: Duration = Duration::from_secs(1);
     const RUNTIME: Runtime = Runtime::Telemetry;
     const RUNS_AT_START: bool = true;
@@ -99,7 +99,7 @@ impl Job for RelayReceive {
     }
 
     async fn wait(&mut self) {
-        let _ = timeout(Self::INTERVAL, self.writer.cluster.relay_signal.notified()).await;
+        let _ = timeout(Self::INTERVAL, self.writer.cluster.gossip_signal.notified()).await;
     }
 
     async fn run(&mut self) -> Result<()> {
@@ -108,7 +108,7 @@ impl Job for RelayReceive {
     }
 }
 
-impl RelayReceive {
+impl GossipReceive {
     async fn receive(&mut self) -> store::Result<()> {
         let cluster = &self.writer.cluster;
         let asked_at = Instant::now();
@@ -126,20 +126,20 @@ impl RelayReceive {
             cluster.apply_batch(&batch, self.caught_up_at)?;
         }
         // There may be more rows, so the next round starts at once.
-        cluster.relay_signal.notify_one();
+        cluster.gossip_signal.notify_one();
         Ok(())
     }
 }
 
 /// Tells the other replicas of each change that this one has read. See [`Cluster::wait_for_peers`].
-pub struct RelayAnnounce {
+pub struct GossipAnnounce {
     writer: Arc<Writer>,
     activity: watch::Receiver<()>,
     announced: u64,
 }
 
-impl Job for RelayAnnounce {
-    const NAME: &'static str = "relay_announce";
+impl Job for GossipAnnounce {
+    const NAME: &'static str = "gossip_announce";
     const INTERVAL: Duration = Duration::ZERO;
     const RUNTIME: Runtime = Runtime::Telemetry;
 
@@ -172,14 +172,14 @@ impl Job for RelayAnnounce {
 }
 
 /// Repeats what no agent will report again: who has left, and who is silent but still connected.
-pub struct RelayRepeat {
+pub struct GossipRepeat {
     registry: Arc<Registry>,
     cluster: Arc<Cluster>,
     rounds: u64,
 }
 
-impl Job for RelayRepeat {
-    const NAME: &'static str = "relay_repeat";
+impl Job for GossipRepeat {
+    const NAME: &'static str = "gossip_repeat";
     const INTERVAL: Duration = HEARTBEAT_INTERVAL;
     const RUNTIME: Runtime = Runtime::Telemetry;
 
@@ -207,7 +207,7 @@ impl Job for RelayRepeat {
     }
 }
 
-impl RelayRepeat {
+impl GossipRepeat {
     /// Tells the other replicas which silent agents still have a stream open here.
     ///
     /// Such an agent is probably paused, so an agent of the same name on another replica must not
