@@ -57,6 +57,23 @@ use_python_packages() {
   PATH=$venv/bin:$PATH
 }
 
+# Sets FUSEBOX_JAVA_LIBRARIES to the class path of the benchmark's Java peer.
+use_java_libraries() {
+  local artifact jar
+  need javac default-jdk-headless
+  FUSEBOX_JAVA_LIBRARIES=
+  for artifact in com.netflix.concurrency-limits:concurrency-limits-core:0.5.4 org.slf4j:slf4j-{api,nop}:1.7.36; do
+    jar=${artifact#*:}
+    jar=$TOOLS/java/${jar/:/-}.jar
+    if [[ ! -f $jar ]]; then
+      need mvn maven
+      mvn --quiet --batch-mode dependency:copy -Dartifact="$artifact" -DoutputDirectory="$TOOLS/java"
+    fi
+    FUSEBOX_JAVA_LIBRARIES+=${FUSEBOX_JAVA_LIBRARIES:+:}$jar
+  done
+  export FUSEBOX_JAVA_LIBRARIES
+}
+
 has_wasm_target() { [[ -d $(rustc --print target-libdir --target "$WASM" 2>/dev/null) ]]; }
 
 # Puts a compiler that can build for the browser on PATH. It gets its own target folder, so that it and

@@ -7,6 +7,7 @@
 #![cfg(test)]
 
 mod access;
+mod adaptive;
 mod agent_files;
 mod alerts;
 mod applying;

@@ -15,7 +15,9 @@ use fusebox_shared::protocol::{BreakerState, Transition};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_with::{As, MapSkipError, Same, Seq, VecSkipError};
 
-use crate::{DecodeError, HOUR, Key, MetricValues, STEP, SeriesSet, floor, key::Totals, pack};
+use crate::{
+    Column, DecodeError, HOUR, Key, MetricValues, STEP, SeriesSet, floor, key::Totals, pack,
+};
 
 const MAX_SILENCE: i64 = HOUR;
 /// An upper bound that is far above what one process can reach, either in calls or in calls in
@@ -236,9 +238,11 @@ fn delta_since(
     let millis = elapsed.unsigned_abs();
     let heard = if elapsed <= patience { millis } else { 0 };
     let increase = totals.map(|column, total| {
-        // Totals that were stored before refusals were counted have none, so the first count is
-        // only a baseline.
-        let is_baseline = column == Figure::SwitchRefusals.into()
+        // Totals that the last release stored lack refusals and the time of inbound requests, so
+        // the first count is only a baseline.
+        let is_baseline = [Figure::SwitchRefusals, Figure::Busy]
+            .map(Column::from)
+            .contains(&column)
             && before.is_some_and(|before| before.get(column).is_none());
         if column.is_level() {
             total.saturating_mul(millis)

@@ -171,6 +171,19 @@ fn in_a_spike_only_a_service_with_a_limit_keeps_serving() {
 }
 
 #[test]
+fn an_adaptive_limit_serves_a_spike_as_well_as_one_that_was_tuned() {
+    let [tuned, adaptive] = [
+        "max_concurrent: 10, max_queued: 5, max_wait: 50ms",
+        "adaptive: true",
+    ]
+    .map(|limit| {
+        let draft = calling_db(&format!("timeout: 500ms, bulkhead: {{ {limit} }}"));
+        outcome(&draft, Scenario::Spike, "").useful.unwrap()
+    });
+    assert!(adaptive > 0.9 * tuned, "{adaptive} {tuned}");
+}
+
+#[test]
 fn a_hedge_cuts_the_tail_and_a_deadline_ends_the_wait() {
     let assume = "db/p99=400ms db/workers=100";
     let [plain, hedged] = ["", ", hedge: { after: p95 }"].map(|hedge| {

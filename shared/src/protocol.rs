@@ -148,7 +148,7 @@ wire! {
         pub uptime_ms: u64,
         pub agent_version: String,
         /// Which of the policy's fields the agent knows. Level 1 adds routes, streams, partitions,
-        /// a dependency's switch, inbound idempotency and scoped overrides.
+        /// a dependency's switch, inbound idempotency, adaptive limits and scoped overrides.
         #[serde(default, skip_serializing_if = "is_zero")]
         pub policy_level: u32,
         /// What tells this instance apart from others of its service, such as its region.
@@ -256,6 +256,24 @@ wire! {
         pub waited_ms: u64,
         /// The current size of the bulkhead.
         pub max_concurrent: Option<u32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub adaptive: Option<AdaptiveStatus>,
+    }
+
+    /// The state of an adaptive concurrency limit.
+    pub struct AdaptiveStatus {
+        pub limit: u32,
+        /// This is null until the limit first moves.
+        pub last_move: Option<LimitMove>,
+    }
+
+    /// A change of an adaptive limit.
+    pub struct LimitMove {
+        pub uptime_ms: u64,
+        pub from: u32,
+        pub to: u32,
+        /// The reason, in words that can follow "because".
+        pub why: String,
     }
 
     /// A change in the state of a breaker.
@@ -292,6 +310,14 @@ wire! {
         /// The latency of requests that were admitted.
         #[serde(default)]
         pub latency: Latency,
+        /// The total time that requests have spent in progress.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub busy_ms: Option<u64>,
+        /// The current limit on requests in progress, whether it is fixed or adaptive.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub max_concurrent: Option<u32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub adaptive: Option<AdaptiveStatus>,
     }
 
     /// A count, and the part of it that met some condition.

@@ -30,6 +30,10 @@ const REQUEST_TIME: Metric = (
     "agent_request_duration_seconds",
     "The time until an inbound request's response began",
 );
+const REQUEST_LIMIT: Metric = (
+    "agent_request_concurrency_limit",
+    "The current limit on inbound requests in progress",
+);
 const SLO_REQUESTS: Metric = (
     "agent_slo_requests",
     "Inbound requests, as each SLO judges them",
@@ -46,6 +50,7 @@ struct CallMetrics {
     events: Metric,
     time: Metric,
     breaker: Metric,
+    limit: Metric,
 }
 
 const DEPENDENCY: CallMetrics = CallMetrics {
@@ -62,6 +67,10 @@ const DEPENDENCY: CallMetrics = CallMetrics {
         "agent_breaker_state",
         "1 for the state that a breaker has measured",
     ),
+    limit: (
+        "agent_bulkhead_limit",
+        "The current size of a dependency's bulkheads",
+    ),
 };
 const SLICE: CallMetrics = CallMetrics {
     label: "slice",
@@ -76,6 +85,10 @@ const SLICE: CallMetrics = CallMetrics {
     breaker: (
         "agent_slice_breaker_state",
         "1 for the state of a route's or a partition's own breaker",
+    ),
+    limit: (
+        "agent_slice_bulkhead_limit",
+        "The current size of a route's own bulkhead",
     ),
 };
 
@@ -106,6 +119,9 @@ fn add_calls(samples: &mut Samples, metrics: &CallMetrics, name: &str, status: &
         );
     }
     samples.add(metrics.time, labels(&[own]), histogram(&status.latency));
+    if let Some(limit) = status.max_concurrent {
+        samples.gauge(metrics.limit, labels(&[own]), limit);
+    }
     if let Some(measured) = status.breaker {
         for state in BreakerState::ALL {
             samples.gauge(
@@ -122,6 +138,9 @@ fn add_inbound(samples: &mut Samples, inbound: &InboundStatus) {
         samples.counter(REQUESTS, labels(&[("served", served)]), *count);
     }
     samples.add(REQUEST_TIME, Labels::new(), histogram(&inbound.latency));
+    if let Some(limit) = inbound.max_concurrent {
+        samples.gauge(REQUEST_LIMIT, Labels::new(), limit);
+    }
     for (name, bad) in &inbound.slos {
         for (result, count) in [("good", bad.all - bad.part), ("bad", bad.part)] {
             samples.counter(

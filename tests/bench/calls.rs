@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fusebox_agent::Class;
+use fusebox_agent::{Class, Dependency};
 use layered::{Execute, Service as _, Stack};
 use seatbelt::{RecoveryInfo, ResilienceContext, breaker::Breaker, retry::Retry, timeout::Timeout};
 use tower::{Service as _, ServiceBuilder, ServiceExt};
@@ -65,6 +65,26 @@ fn nanos_per_call<F: Future<Output = ()> + Send + 'static>(
     seconds * 1e9 / workers as f64 / f64::from(CALLS)
 }
 
+async fn guarded_calls(dependency: Dependency, waits: bool) {
+    for input in 0..CALLS {
+        let call = dependency.call(|_| work(input, waits));
+        assert!(call.classify(|_| Class::TRANSIENT).run().await.is_ok());
+    }
+}
+
+fn compare_with_adaptive(stage: &Stage) {
+    let cost = |name| {
+        nanos_per_call(stage, 1, || {
+            guarded_calls(stage.agent.dependency(name), false)
+        })
+    };
+    let [adaptive, fixed] = medians(101, [&|| cost("adaptive"), &|| cost("db")]);
+    println!(
+        "\nWith an adaptive bulkhead, a call takes {adaptive:.0} ns in place of {fixed:.0} ns, which is {:.2} times as long.",
+        adaptive / fixed
+    );
+}
+
 pub fn run(stage: &Stage) -> anyhow::Result<()> {
     println!(
         "\n| A successful call | Fusebox | tower-resilience | Ratio | seatbelt | Ratio |\n|---|--:|--:|--:|--:|--:|"
@@ -76,20 +96,7 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
         ("One thread, pending once", 1, true),
         ("Two workers, pending once", 2, true),
     ] {
-        let fusebox = || {
-            let db = stage.agent.dependency("db");
-            async move {
-                for input in 0..CALLS {
-                    assert!(
-                        db.call(|_| work(input, waits))
-                            .classify(|_| Class::TRANSIENT)
-                            .run()
-                            .await
-                            .is_ok()
-                    );
-                }
-            }
-        };
+        let fusebox = || guarded_calls(stage.agent.dependency("db"), waits);
 
         let layers = ServiceBuilder::new()
             .layer(
@@ -174,5 +181,6 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
             ours / seatbelt
         );
     }
+    compare_with_adaptive(stage);
     Ok(())
 }

@@ -2,6 +2,7 @@
 //!
 //! To run only some parts, pass their names, which `main` lists.
 
+mod adaptive;
 mod calls;
 #[path = "../browser/chromium.rs"]
 mod chromium;
@@ -33,6 +34,7 @@ fn main() -> anyhow::Result<()> {
         ("calls", calls::run as fn(&_) -> _),
         ("switch", switch::run),
         ("sidecar", sidecar::run),
+        ("adaptive", adaptive::run),
         ("dashboard", dashboard::run),
         ("diagnosis", diagnosis::run),
         ("rehearsal", rehearsal::run),

@@ -41,11 +41,13 @@ impl Stage {
             held_port()?,
         );
         let db = json!({ "timeout": "1s", "idempotent": true, "retry": {}, "breaker": {}, "bulkhead": { "max_concurrent": 100 } });
+        let mut adaptive = db.clone();
+        adaptive["bulkhead"]["adaptive"] = true.into();
         let events = json!({ "timeout": "1s", "stream": true });
         let snapshot = json!({
             "format": 1, "environment": "production", "service": "bench", "issued_at": "2027-01-01T00:00:00Z",
             "revision": { "number": 1, "id": "r" },
-            "policy": { "version": 1, "document": { "service": "bench", "dependencies": { "db": db, "events": events } } },
+            "policy": { "version": 1, "document": { "service": "bench", "dependencies": { "db": db, "adaptive": adaptive, "events": events } } },
             "overrides": [{ "id": "a", "kind": "brownout", "target": "recommendations", "percent": 25 }],
         });
         let (bootstrap, server_url) = (

@@ -41,7 +41,7 @@ impl Admission {
             .agent
             .admission
             .lock()
-            .admit_within(deadline, request, now)?;
+            .admit_within(deadline, is_stream, request, now)?;
         let deadline =
             (permit.deadline != Tick::NEVER).then(|| Deadline(self.clock.instant(permit.deadline)));
         Ok(RequestGuard {
@@ -58,17 +58,22 @@ impl Admission {
 
 impl RequestGuard {
     /// Makes room for another request, because the head of the response is ready.
-    pub fn release(&mut self) {
+    pub fn release(&mut self, is_answered: bool) {
         if let Some(permit) = self.permit.take() {
             let now = self.admission.clock.now();
-            let latency = self.admission.agent.admission.lock().release(permit, now);
+            let latency = self
+                .admission
+                .agent
+                .admission
+                .lock()
+                .release(permit, is_answered, now);
             self.latency = (!self.is_stream).then_some(latency);
         }
     }
 
     /// Records how the request was served. Only the first call has an effect.
     pub fn finish(&mut self, served: Served) {
-        self.release();
+        self.release(served != Served::Failed);
         if !std::mem::replace(&mut self.is_counted, true) {
             self.admission
                 .agent

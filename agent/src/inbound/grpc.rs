@@ -13,8 +13,10 @@ use http_body::{Body, Frame};
 use tower::{Layer, Service};
 
 use super::{InboundLayer, Reply, admission::RequestGuard, served};
-use crate::grpc::{final_status, status_in};
-use crate::http::was_idle;
+use crate::{
+    grpc::{final_status, status_in},
+    http::was_idle,
+};
 
 /// An [`InboundLayer`] for a gRPC server. Pass it to tonic's `Server::layer`.
 ///
@@ -78,10 +80,11 @@ where
                     is_degraded,
                 } => (response, guard, is_degraded),
             };
-            guard.release();
+
             let http_error = Some(response.status().as_u16()).filter(|status| *status >= 400);
-            if let Some(status) = http_error.or(status_in(response.headers())) {
-                guard.finish(served(status, is_degraded));
+            match http_error.or(status_in(response.headers())) {
+                Some(status) => guard.finish(served(status, is_degraded)),
+                None => guard.release(true),
             }
             Ok(response.map(|body| {
                 let body = Box::pin(body);

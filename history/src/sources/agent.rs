@@ -91,5 +91,11 @@ pub fn requests(status: &InboundStatus) -> MetricValues {
             status.served.get(served.as_str()).copied().unwrap_or(0),
         );
     }
+    if let Some(busy_ms) = status.busy_ms {
+        values.add(Figure::Busy, busy_ms);
+    }
+    if let Some(limit) = status.max_concurrent {
+        values.add(Figure::Capacity, limit.into());
+    }
     values
 }

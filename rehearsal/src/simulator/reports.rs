@@ -36,7 +36,7 @@ impl Simulator {
                 reports.push(AgentReport {
                     service: service.name.clone(),
                     instance: number,
-                    inbound: instance.admission.status(false),
+                    inbound: instance.admission.status(false, self.queue.now),
                     dependencies,
                 });
             }

@@ -39,7 +39,7 @@ dependencies:
   payments:
     timeout: 1s
     breaker: { window: 10s, min_calls: 10, open_for: 5s }
-    bulkhead: { max_concurrent: 30 }
+    bulkhead: { max_concurrent: 30, adaptive: true }
     # The payments service speaks gRPC, in which a method is a path.
     routes:
       - { name: charge, match: /shop.Payments/Charge, idempotent: keyed }

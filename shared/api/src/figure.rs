@@ -18,9 +18,9 @@ string_enum! {
         Shed = "shed",
         /// The milliseconds that were reported, summed over the instances.
         Reporting = "reporting_ms",
-        /// The milliseconds in flight, summed over the attempts.
+        /// The milliseconds in flight, summed over the attempts or the requests.
         Busy = "busy_ms",
-        /// The size of the bulkhead, multiplied by the milliseconds for which it had that size.
+        /// The concurrency limit, multiplied by the milliseconds for which it had that value.
         Capacity = "capacity_ms",
         /// The milliseconds in the bulkhead's queue, summed over the calls.
         Waited = "waited_ms",

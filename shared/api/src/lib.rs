@@ -10,6 +10,7 @@
 
 mod access;
 mod action;
+mod adaptive;
 mod agent_counts;
 mod alerts;
 mod audit;
@@ -53,6 +54,7 @@ mod timeline;
 
 pub use access::*;
 pub use action::*;
+pub use adaptive::*;
 pub use agent_counts::*;
 pub use alerts::*;
 pub use audit::*;

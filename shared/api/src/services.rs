@@ -17,9 +17,9 @@ use fusebox_shared::{
 };
 
 use crate::{
-    ActiveOverride, AgentCounts, Asset, Conflict, ControlView, Dependency, Edge, Health, Inbound,
-    Outlier, Provenance, RolloutSummary, ServiceState, SloStatus, Stepping, SwitchUse,
-    TargetHealth, Traffic, Unenforced, state_in_words, strongest_for,
+    ActiveOverride, AdaptiveLimit, AgentCounts, Asset, Conflict, ControlView, Dependency, Edge,
+    Health, Inbound, Outlier, Provenance, RolloutSummary, ServiceState, SloStatus, Stepping,
+    SwitchUse, TargetHealth, Traffic, Unenforced, state_in_words, strongest_for,
 };
 
 string_enum! {
@@ -129,6 +129,9 @@ wire! {
         #[serde(default)]
         pub routes: Vec<Dependency>,
         pub inbound: Inbound,
+        /// The adaptive concurrency limits that live agents report.
+        #[serde(default)]
+        pub adaptive_limits: Vec<AdaptiveLimit>,
         pub unenforced: Vec<Unenforced>,
         /// The calls in the last minute to every dependency that is declared or reported.
         pub calls: Vec<Edge>,

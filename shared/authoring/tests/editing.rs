@@ -71,11 +71,12 @@ fn built(value: impl Fn(&[&str], &Field) -> Option<&'static str>) -> ParsedPolic
         if !draft.has(block) {
             assert!(draft.set(block, Some(Content::block([].into_iter()))));
         }
-        let required = if let Absent::Required(words) = field.absent {
-            Some(words)
-        } else {
-            None
-        };
+        let required =
+            if let Absent::Required(words) | Absent::RequiredUnless(words, _) = field.absent {
+                Some(words)
+            } else {
+                None
+            };
         if let Some(words) = value(&path, field).or(required) {
             assert!(
                 draft.set(&path, Some(content(field.kind, words))),
@@ -91,7 +92,9 @@ static WITH_EVERY_FIELD: LazyLock<ParsedPolicy> = LazyLock::new(|| {
         _ if field.path == "budget" => None,
         // These are listed among a policy's settings only if they differ from their defaults.
         _ if field.path == "idle_timeout" => Some("1s"),
-        _ if ["per_partition", "coalesce", "stream"].contains(&field.path) => Some("true"),
+        _ if ["per_partition", "coalesce", "stream", "adaptive"].contains(&field.path) => {
+            Some("true")
+        }
         (Absent::Default(words), _) => Some(words),
         (Absent::Required(_), _) => None,
         (_, Kind::Duration) => Some("1s"),
@@ -167,6 +170,25 @@ fn the_published_schema_takes_good_policies_and_refuses_bad_ones() {
     compiler.add_resource("urn:policy", published).unwrap();
     let schema = compiler.compile("urn:policy", &mut schemas).unwrap();
     let calling = |fields: Value| json!({ "service": "a", "dependencies": { "db": fields } });
+
+    for (bulkhead, is_good) in [
+        (json!({ "adaptive": true }), true),
+        (json!({ "adaptive": true, "max_concurrent": 50 }), true),
+        (json!({ "adaptive": false }), false),
+        (json!({}), false),
+    ] {
+        let document = calling(json!({ "timeout": "1s", "bulkhead": bulkhead }));
+        assert_eq!(
+            schemas.validate(&document, schema).is_ok(),
+            is_good,
+            "{document}"
+        );
+        assert_eq!(
+            policy::Policy::from_document(&document).is_ok(),
+            is_good,
+            "{document}"
+        );
+    }
 
     let mut good = Vec::from_iter(
         parse(SHOP)

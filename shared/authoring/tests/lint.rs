@@ -51,6 +51,24 @@ fn standing(text: &str) -> Vec<String> {
         .collect()
 }
 
+#[test]
+fn an_adaptive_bulkhead_isolates_calls_but_not_streams() {
+    let with = |fields: &str| {
+        standing(&format!(
+            "service: a\ndependencies: {{ b: {{ timeout: 1s, breaker: {{}}, {fields} }} }}"
+        ))
+    };
+    assert_eq!(with("bulkhead: { adaptive: true }"), [""; 0]);
+    assert_eq!(
+        with("stream: true, bulkhead: { adaptive: true }"),
+        ["warning missing-isolation a → b"]
+    );
+    assert_eq!(
+        with("stream: true, bulkhead: { adaptive: true, max_concurrent: 50 }"),
+        [""; 0]
+    );
+}
+
 fn of_rule(text: &str, rule: Rule) -> Vec<Finding> {
     all(text)
         .into_iter()

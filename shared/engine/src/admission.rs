@@ -5,6 +5,9 @@
 //! shed first. So that no priority starves, each has a reserve of one twentieth. The others leave
 //! that reserve free for 10 s after the priority last needed it.
 //!
+//! An adaptive limit works beside that. It counts only the requests that are at least as important
+//! as the one that arrives, so `p0` is refused only if `p0` alone fills the limit.
+//!
 //! # When settings change
 //! Requests in progress go on, and buckets keep their tokens.
 
@@ -30,7 +33,12 @@ use fusebox_shared::{
 use lru::LruCache;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::{tick::Tick, token_bucket::TokenBucket};
+use crate::{
+    adaptive::{AdaptiveLimit, Ending, ProbePhase},
+    occupancy::Occupancy,
+    tick::Tick,
+    token_bucket::TokenBucket,
+};
 
 /// A priority's reserve is kept free for this long after the priority needed it.
 const STARVATION_RESERVE: Duration = Duration::from_secs(10);
@@ -98,6 +106,9 @@ pub struct AdmissionPermit {
     pub quota: Option<Quota>,
     priority: Priority,
     started_at: Tick,
+    /// When the policy's own deadline passes, whatever the caller allows.
+    times_out_at: Tick,
+    is_stream: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -118,8 +129,18 @@ impl Rejected {
 #[derive(Clone, Copy, Default)]
 struct PriorityState {
     in_flight: u32,
+    /// The streams among those, which an adaptive limit leaves out.
+    streams: u32,
     reserved_until: Tick,
     shed: Share,
+}
+
+/// Returns the requests in progress that an adaptive limit counts.
+fn adaptive_load(priorities: &[PriorityState]) -> u32 {
+    priorities
+        .iter()
+        .map(|state| state.in_flight - state.streams)
+        .sum()
 }
 
 pub struct AdmissionController {
@@ -127,6 +148,9 @@ pub struct AdmissionController {
     /// An override sheds this priority and the less important ones.
     shed_from: Option<Priority>,
     priorities: [PriorityState; Priority::ALL.len()],
+    adaptive: Option<AdaptiveLimit>,
+    probe_phase: ProbePhase,
+    time_in_flight: Occupancy,
     buckets: LruCache<Option<u64>, TokenBucket>,
     served: [u64; Served::ALL.len()],
     /// Each SLO, with its share of bad requests.
@@ -147,6 +171,9 @@ impl Default for AdmissionController {
             settings: Arc::default(),
             shed_from: None,
             priorities: Default::default(),
+            adaptive: None,
+            probe_phase: ProbePhase::default(),
+            time_in_flight: Occupancy::default(),
             buckets,
             served: Default::default(),
             slos: BTreeMap::new(),
@@ -180,8 +207,22 @@ impl AdmissionController {
             let bad = self.removed_slos.remove(name).unwrap_or_default();
             self.slos.insert(name.clone(), (slo.clone(), bad));
         }
+        AdaptiveLimit::reconfigure(
+            &mut self.adaptive,
+            settings.adaptive,
+            settings.max_concurrent,
+            now,
+        );
+        self.set_probe_phase(self.probe_phase, now);
         self.settings = Arc::new(settings);
         self.shed_from = shed_from;
+    }
+
+    pub(crate) fn set_probe_phase(&mut self, phase: ProbePhase, now: Tick) {
+        self.probe_phase = phase;
+        if let Some(adaptive) = &mut self.adaptive {
+            adaptive.set_probe_phase(phase, now);
+        }
     }
 
     pub fn settings(&self) -> &Arc<Inbound> {
@@ -193,21 +234,26 @@ impl AdmissionController {
         request: AdmissionRequest,
         now: Tick,
     ) -> Result<AdmissionPermit, Rejected> {
-        self.admit_within(self.settings.deadline, request, now)
+        self.admit_within(self.settings.deadline, false, request, now)
     }
 
     /// Like [`admit`](Self::admit), but with a route's deadline in place of the service's.
     pub fn admit_within(
         &mut self,
         deadline: Option<Duration>,
+        is_stream: bool,
         request: AdmissionRequest,
         now: Tick,
     ) -> Result<AdmissionPermit, Rejected> {
-        let result = self.decide(deadline, &request, now);
+        let result = self.decide(deadline, is_stream, &request, now);
         let priority = &mut self.priorities[request.priority as usize];
         priority.shed.count(result.is_err());
         match result {
-            Ok(_) => priority.in_flight += 1,
+            Ok(_) => {
+                priority.in_flight += 1;
+                priority.streams += u32::from(is_stream);
+                self.time_in_flight.enter(now);
+            }
             Err(_) => self.count(Served::Shed, None),
         }
         result
@@ -222,6 +268,7 @@ impl AdmissionController {
     fn decide(
         &mut self,
         deadline: Option<Duration>,
+        is_stream: bool,
         request: &AdmissionRequest,
         now: Tick,
     ) -> Result<AdmissionPermit, Rejected> {
@@ -233,7 +280,8 @@ impl AdmissionController {
             })
         };
         let priority = request.priority;
-        let deadline = now.within(deadline).min(now.within(request.allowed));
+        let times_out_at = now.within(deadline);
+        let deadline = times_out_at.min(now.within(request.allowed));
         if deadline <= now {
             return reject(RejectReason::Deadline, None);
         }
@@ -243,7 +291,10 @@ impl AdmissionController {
         {
             return reject(RejectReason::Shed, Some(SHED_RETRY_AFTER));
         }
-        if !self.has_room(priority, now) {
+        if !self.is_within_adaptive_limit(priority) || !self.has_room(priority, now) {
+            if let Some(adaptive) = &mut self.adaptive {
+                adaptive.record_refusal();
+            }
             return reject(RejectReason::Overload, Some(SHED_RETRY_AFTER));
         }
         let quota = self.take_tokens(request, now)?;
@@ -252,7 +303,19 @@ impl AdmissionController {
             quota,
             priority,
             started_at: now,
+            times_out_at,
+            is_stream,
         })
+    }
+
+    fn is_within_adaptive_limit(&self, priority: Priority) -> bool {
+        let Some(adaptive) = &self.adaptive else {
+            return true;
+        };
+        let rank = priority as usize;
+        let limit = adaptive.limit();
+        adaptive_load(&self.priorities[..=rank]) < limit
+            || adaptive_load(&self.priorities[rank..=rank]) < limit.div_ceil(20)
     }
 
     fn has_room(&mut self, priority: Priority, now: Tick) -> bool {
@@ -315,15 +378,31 @@ impl AdmissionController {
     }
 
     pub fn finish(&mut self, permit: AdmissionPermit, served: Served, now: Tick) {
-        let latency = self.release(permit, now);
+        let latency = self.release(permit, served != Served::Failed, now);
         self.count(served, Some(latency));
     }
 
     /// Does the first half of [`finish`](Self::finish), for a response whose head does not say how
     /// it will end. Returns the latency, for [`count`](Self::count).
-    pub fn release(&mut self, permit: AdmissionPermit, now: Tick) -> Duration {
-        self.priorities[permit.priority as usize].in_flight -= 1;
-        now.since(permit.started_at)
+    pub fn release(&mut self, permit: AdmissionPermit, is_answered: bool, now: Tick) -> Duration {
+        let latency = now.since(permit.started_at);
+        if let Some(adaptive) = &mut self.adaptive
+            && !permit.is_stream
+        {
+            let ending = if is_answered {
+                Ending::Answered
+            } else if now >= permit.times_out_at {
+                Ending::TimedOut
+            } else {
+                Ending::Failed
+            };
+            adaptive.record(latency, ending, adaptive_load(&self.priorities), now);
+        }
+        let priority = &mut self.priorities[permit.priority as usize];
+        priority.in_flight -= 1;
+        priority.streams -= u32::from(permit.is_stream);
+        self.time_in_flight.leave(now);
+        latency
     }
 
     /// Counts how a request was served. A stream has no latency, and nor has a refused request.
@@ -340,9 +419,15 @@ impl AdmissionController {
     }
 
     /// Returns the totals for a report. `keyed` says whether requests are given rate-limit keys.
-    pub fn status(&self, keyed: bool) -> InboundStatus {
+    pub fn status(&self, keyed: bool, now: Tick) -> InboundStatus {
+        let adaptive = self.adaptive.as_ref();
         InboundStatus {
             keyed,
+            busy_ms: Some(self.time_in_flight.total_ms(now)),
+            max_concurrent: adaptive
+                .map(AdaptiveLimit::limit)
+                .or(self.settings.max_concurrent),
+            adaptive: adaptive.map(AdaptiveLimit::status),
             served: Served::ALL
                 .iter()
                 .map(Served::to_string)
@@ -383,9 +468,9 @@ impl SharedAdmission {
         self.controller.lock()
     }
 
-    pub(crate) fn status(&self) -> Option<InboundStatus> {
+    pub(crate) fn status(&self, clock: impl Fn() -> Tick) -> Option<InboundStatus> {
         self.is_in_use
             .load(Relaxed)
-            .then(|| self.lock().status(self.is_keyed.load(Relaxed)))
+            .then(|| self.lock().status(self.is_keyed.load(Relaxed), clock()))
     }
 }

@@ -6,13 +6,22 @@
 //! admits the calls that wait. Requests are counted even when there is no limit, so that a new
 //! limit takes account of those already in flight.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use fusebox_shared::policy::Bulkhead as Settings;
+
+use crate::{
+    adaptive::{AdaptiveLimit, Ending},
+    tick::Tick,
+};
 
 /// `W` is whatever the host needs in order to wake a call that waits.
 pub struct Bulkhead<W> {
     in_flight: u32,
+    /// The streams among those. They do not end sooner if there are fewer, so an adaptive limit
+    /// leaves them out.
+    streams: u32,
+    pub adaptive: Option<AdaptiveLimit>,
     /// The calls that wait, by ticket number.
     queue: BTreeMap<u64, W>,
     last_ticket: u64,
@@ -22,6 +31,8 @@ impl<W> Bulkhead<W> {
     pub fn new() -> Self {
         Self {
             in_flight: 0,
+            streams: 0,
+            adaptive: None,
             queue: BTreeMap::new(),
             last_ticket: 0,
         }
@@ -34,7 +45,18 @@ impl<W> Bulkhead<W> {
     }
 
     fn has_room(&self, settings: Option<&Settings>) -> bool {
-        settings.is_none_or(|settings| self.in_flight < settings.max_concurrent)
+        let max_concurrent = settings.and_then(|settings| settings.max_concurrent);
+        let adaptive = self.adaptive.as_ref();
+        max_concurrent.is_none_or(|limit| self.in_flight < limit)
+            && adaptive.is_none_or(|own| self.in_flight - self.streams < own.limit())
+    }
+
+    /// Returns the limit that is in force now.
+    pub fn limit(&self, settings: &Settings) -> Option<u32> {
+        self.adaptive
+            .as_ref()
+            .map(AdaptiveLimit::limit)
+            .or(settings.max_concurrent)
     }
 
     /// Returns whether a new request may take a permit without passing any call in the queue.
@@ -50,8 +72,28 @@ impl<W> Bulkhead<W> {
         self.in_flight -= 1;
     }
 
+    /// Says that a request which holds a permit is a stream.
+    pub fn begin_stream(&mut self) {
+        self.streams += 1;
+    }
+
+    pub fn end_stream(&mut self) {
+        self.streams -= 1;
+    }
+
+    /// Tells an adaptive limit about a request that is not a stream, before its permit is released.
+    #[inline]
+    pub fn record(&mut self, latency: Duration, ending: Ending, now: Tick) {
+        if let Some(adaptive) = &mut self.adaptive {
+            adaptive.record(latency, ending, self.in_flight - self.streams, now);
+        }
+    }
+
     /// Adds a call to the queue and returns its ticket number, unless the queue is full.
     pub fn enqueue(&mut self, settings: &Settings, waker: W) -> Option<u64> {
+        if let Some(adaptive) = &mut self.adaptive {
+            adaptive.record_refusal();
+        }
         if self.queue.len() >= settings.max_queued as usize {
             return None;
         }

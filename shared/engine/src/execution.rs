@@ -503,6 +503,9 @@ impl Execution {
             AttemptKind::Retry
         };
         state.start_request(self.options.assignment, kind, now);
+        if self.settings.stream {
+            state.mark_stream(self.options.assignment);
+        }
 
         let full_timeout_at = now + self.settings.timeout;
         let timeout_at = full_timeout_at.min(self.deadline);

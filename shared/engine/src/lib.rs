@@ -14,6 +14,7 @@
 //! `docs/calls.md` specifies the behaviour, and `docs/conformance.md` describes the test vectors
 //! that are generated from this crate.
 
+mod adaptive;
 mod admission;
 pub mod backoff;
 mod breaker;

@@ -41,6 +41,7 @@ impl Measurements {
             busy_ms: self.time_in_flight.total_ms(now),
             waited_ms: self.time_in_queue.total_ms(now),
             max_concurrent: None,
+            adaptive: None,
         }
     }
 }

@@ -20,7 +20,9 @@ use fusebox_shared::{
 };
 use parking_lot::Mutex;
 
-use crate::{config::EffectiveConfig, dependency::DependencyState, tick::Tick};
+use crate::{
+    adaptive::ProbePhase, config::EffectiveConfig, dependency::DependencyState, tick::Tick,
+};
 
 /// Keeps a value that every call writes away from those that calls only read. Otherwise each read
 /// would have to fetch the cache line from whichever core wrote last.
@@ -72,6 +74,7 @@ impl SharedDependency {
     fn reconfigure(
         &self,
         config: &EffectiveConfig,
+        probe_phase: ProbePhase,
         now: Tick,
         on_transition: impl FnOnce((String, Transition)),
     ) {
@@ -80,6 +83,7 @@ impl SharedDependency {
         let step = |state: &mut DependencyState<Waker>| {
             state.reconfigure(settings, config.overrides(&self.name), now);
             state.override_routes(|route| config.overrides(route));
+            state.set_probe_phase(probe_phase, now);
         };
         self.with(step, on_transition);
     }
@@ -123,6 +127,7 @@ impl SharedDependency {
 #[derive(Default)]
 pub(crate) struct DependencyRegistry {
     config: EffectiveConfig,
+    probe_phase: ProbePhase,
     dependencies: BTreeMap<Name, Arc<SharedDependency>>,
     /// What was wrong with the first name that could not be registered.
     first_unregistered: Option<String>,
@@ -144,7 +149,7 @@ impl DependencyRegistry {
             has_switch: AtomicBool::new(false),
             adapter_state: OnceLock::new(),
         });
-        dependency.reconfigure(&self.config, now, drop);
+        dependency.reconfigure(&self.config, self.probe_phase, now, drop);
         match self.check_name(name) {
             Ok(name) => _ = self.dependencies.insert(name, dependency.clone()),
             Err(why) => _ = self.first_unregistered.get_or_insert(why),
@@ -181,10 +186,19 @@ impl DependencyRegistry {
     pub fn reconfigure(&mut self, config: EffectiveConfig, now: Tick) -> Vec<(String, Transition)> {
         let mut transitions = Vec::new();
         for dependency in self.dependencies.values() {
-            dependency.reconfigure(&config, now, |transition| transitions.push(transition));
+            dependency.reconfigure(&config, self.probe_phase, now, |transition| {
+                transitions.push(transition)
+            });
         }
         self.config = config;
         transitions
+    }
+
+    pub fn set_probe_phase(&mut self, phase: ProbePhase, now: Tick) {
+        self.probe_phase = phase;
+        for dependency in self.dependencies.values() {
+            dependency.state.0.lock().set_probe_phase(phase, now);
+        }
     }
 
     /// Returns the status of every declared dependency, and of as many others as a report may hold.

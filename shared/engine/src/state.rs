@@ -21,6 +21,7 @@ use fusebox_shared::{
 use parking_lot::Mutex;
 
 use crate::{
+    adaptive::ProbePhase,
     admission::SharedAdmission,
     config::AppliedConfig,
     registry::{DependencyRegistry, SharedDependency},
@@ -181,6 +182,9 @@ impl AgentState {
 
     pub fn record_heartbeat(&self, server_time: Time, now: Tick) {
         self.inner.lock().last_heartbeat = Some((server_time, now));
+        let phase = ProbePhase::of(server_time, now);
+        self.admission.lock().set_probe_phase(phase, now);
+        self.registry.lock().set_probe_phase(phase, now);
     }
 
     /// Applies a snapshot from a file if it is newer than the one in force, and returns whether it
@@ -373,7 +377,11 @@ impl AgentState {
             switches: if brief { BTreeMap::new() } else { switches },
             dependencies,
             slices,
-            inbound: if brief { None } else { self.admission.status() },
+            inbound: if brief {
+                None
+            } else {
+                self.admission.status(&clock)
+            },
             // An unfinished file keeps earlier values too, so there may be more than a report may
             // hold.
             emergency: inner.emergency.clone().into_iter().take(SWITCHES).collect(),

@@ -229,7 +229,8 @@ impl Driver {
             .settings()
             .bulkhead
             .as_ref()
-            .map_or(u32::MAX, |limits| limits.max_concurrent);
+            .and_then(|limits| limits.max_concurrent)
+            .unwrap_or(u32::MAX);
         assert!(
             in_flight <= limit.max(in_flight_before) && queued <= 2,
             "the bulkhead overflowed"
@@ -315,4 +316,37 @@ proptest! {
         }
         prop_assert_eq!(served, flood.into_iter().collect());
     }
+}
+
+fn request(priority: Priority) -> AdmissionRequest {
+    AdmissionRequest {
+        priority,
+        cost: 1,
+        key: None,
+        allowed: None,
+    }
+}
+
+#[test]
+fn an_adaptive_limit_refuses_a_priority_only_for_those_that_are_at_least_as_important() {
+    let mut admission = AdmissionController::default();
+    let settings = Inbound {
+        adaptive: true,
+        ..Inbound::default()
+    };
+    admission.reconfigure(settings, &[].into(), None, Tick::START);
+    let mut admitted = |priority, is_stream| {
+        let admit = |_: &u32| {
+            admission
+                .admit_within(None, is_stream, request(priority), Tick::START)
+                .is_ok()
+        };
+        (0..300).filter(admit).count()
+    };
+
+    assert_eq!(admitted(Priority::P1, true), 300, "streams do not fill it");
+    assert_eq!(admitted(Priority::P2, false), 200);
+    assert_eq!(admitted(Priority::P3, false), 10, "it keeps its reserve");
+    assert_eq!(admitted(Priority::P0, false), 200);
+    assert_eq!(admitted(Priority::P1, false), 10);
 }

@@ -355,7 +355,7 @@ fn breaker(field: &Field<'_>, default: Breaker) -> Option<Breaker> {
 }
 
 fn bulkhead(field: &Field<'_>) -> Option<Bulkhead> {
-    let block = field.block_or_empty(&["max_concurrent", "max_queued", "max_wait"])?;
+    let block = field.block_or_empty(&["max_concurrent", "adaptive", "max_queued", "max_wait"])?;
     let max_queued = block
         .optional("max_queued", integer(0..=MAX_COUNT))
         .unwrap_or(0);
@@ -363,9 +363,15 @@ fn bulkhead(field: &Field<'_>) -> Option<Bulkhead> {
         0 => block.optional("max_wait", duration_or_zero),
         _ => block.required("max_wait", "50ms", positive_duration),
     };
-    let max_concurrent = block.required("max_concurrent", "20", integer(1..=MAX_COUNT))?;
+    let adaptive = block.optional("adaptive", flag).unwrap_or(false);
+    let max_concurrent = if adaptive {
+        block.optional("max_concurrent", integer(1..=MAX_COUNT))
+    } else {
+        Some(block.required("max_concurrent", "20", integer(1..=MAX_COUNT))?)
+    };
     Some(Bulkhead {
         max_concurrent,
+        adaptive,
         max_queued,
         max_wait: max_wait.unwrap_or_default(),
     })

@@ -3,7 +3,7 @@
 //! only once.
 
 use self::{
-    Absent::{Default, Means, Required},
+    Absent::{Default, Means, Required, RequiredUnless},
     Kind::*,
 };
 use super::values::MAX_COUNT;
@@ -38,6 +38,8 @@ pub enum Kind {
 pub enum Absent {
     /// The field is required. The value is the one that the form gives it in a new block.
     Required(&'static str),
+    /// The same, but the field may be left out if the flag that the second text names is true.
+    RequiredUnless(&'static str, &'static str),
     /// The field takes this value.
     Default(&'static str),
     /// The field has no default value. The text tells the user what applies instead.
@@ -88,6 +90,8 @@ const NONE: Absent = Means("none");
 const FLAG: Kind = Choice(&["true", "false"]);
 const COUNT: Kind = Integer(1, MAX_COUNT);
 
+const ADAPTIVE_HELP: &str = "If true, the limit follows latency, and stays below any maximum.";
+
 const SERVICE: &[Group] = &[Group {
     block: "",
     title: "About",
@@ -106,6 +110,7 @@ const INBOUND: &[Group] = &[
             "deadline", "Deadline", Duration, NONE, "For a whole request. A caller can shorten it.";
             "max_concurrent", "Maximum concurrent requests", COUNT, NONE,
                 "For each instance. The lowest priority, p3, is refused first.";
+            "adaptive", "Adaptive", FLAG, Default("false"), ADAPTIVE_HELP;
             "idle_timeout", "Idle timeout", Duration, Default("5m"),
                 "How long a stream or a WebSocket may be silent in the sidecar.";
         },
@@ -177,7 +182,9 @@ const BULKHEAD: Group = Group {
     block: "bulkhead",
     title: "Bulkhead",
     fields: fields! {
-        "max_concurrent", "Maximum concurrent calls", COUNT, Required("20"), "Attempts in flight on one instance.";
+        "max_concurrent", "Maximum concurrent calls", COUNT, RequiredUnless("20", "adaptive"),
+            "Attempts in flight on one instance.";
+        "adaptive", "Adaptive", FLAG, Default("false"), ADAPTIVE_HELP;
         "max_queued", "Maximum queued calls", Integer(0, MAX_COUNT), Default("0"),
             "Calls that may wait for a place.";
         "max_wait", "Maximum wait", Duration, NONE,

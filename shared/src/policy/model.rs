@@ -89,6 +89,7 @@ pub struct Inbound {
     pub deadline: Option<Duration>,
     pub idle_timeout: Duration,
     pub max_concurrent: Option<u32>,
+    pub adaptive: bool,
     pub rate_limit: Option<RateLimit>,
     /// How long the response to a keyed write is kept, if such writes are to run only once.
     pub idempotency_keep: Option<Duration>,
@@ -101,6 +102,7 @@ impl Default for Inbound {
             deadline: None,
             idle_timeout: DEFAULT_IDLE_TIMEOUT,
             max_concurrent: None,
+            adaptive: false,
             rate_limit: None,
             idempotency_keep: None,
             routes: Vec::new(),
@@ -388,7 +390,9 @@ pub enum Window {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bulkhead {
-    pub max_concurrent: u32,
+    /// Only an adaptive bulkhead can do without this.
+    pub max_concurrent: Option<u32>,
+    pub adaptive: bool,
     pub max_queued: u32,
     pub max_wait: Duration,
 }

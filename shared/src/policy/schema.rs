@@ -91,6 +91,11 @@ fn add_field(mut parent: &mut Value, keys: &[&str], field: &Field, inherits: boo
                 None => parent["required"] = json!([last]),
             }
         }
+        Absent::RequiredUnless(example, flag) => {
+            schema["examples"] = json!([example]);
+            let is_set = json!({ "required": [flag], "properties": { flag: { "const": true } } });
+            parent["anyOf"] = json!([{ "required": [last] }, is_set]);
+        }
         Absent::Means(_) => {}
     }
     parent["properties"][last] = schema;

@@ -7,7 +7,7 @@ use super::{
     Degraded, Guard, Inbound, Policy, Slo, Switch,
     dependency::dependency,
     routes::{Declared, inbound_routes},
-    values::{MAX_COUNT, integer, name, positive_duration, prose, rate_limit, waivers},
+    values::{MAX_COUNT, flag, integer, name, positive_duration, prose, rate_limit, waivers},
 };
 use crate::{
     document::Field,
@@ -89,6 +89,7 @@ fn inbound(field: &Field<'_>, switches: &[&str]) -> Option<Inbound> {
         "deadline",
         "idle_timeout",
         "max_concurrent",
+        "adaptive",
         "rate_limit",
         "idempotency",
         "routes",
@@ -99,6 +100,7 @@ fn inbound(field: &Field<'_>, switches: &[&str]) -> Option<Inbound> {
             .optional("idle_timeout", positive_duration)
             .unwrap_or(Inbound::default().idle_timeout),
         max_concurrent: block.optional("max_concurrent", integer(1..=MAX_COUNT)),
+        adaptive: block.optional("adaptive", flag).unwrap_or(false),
         rate_limit: block.optional("rate_limit", rate_limit(&["rate", "burst", "per_key"])),
         idempotency_keep: block.optional("idempotency", idempotency_keep),
         routes: block

@@ -111,7 +111,8 @@ impl Collector<'_> {
             block.put_optional("per_partition", breaker.per_partition.then_some(true));
         }
         if let Some(bulkhead) = &dependency.bulkhead {
-            self.put("bulkhead.max_concurrent", &bulkhead.max_concurrent);
+            self.put_optional("bulkhead.max_concurrent", bulkhead.max_concurrent);
+            self.put_optional("bulkhead.adaptive", bulkhead.adaptive.then_some(true));
             self.put("bulkhead.max_queued", &bulkhead.max_queued);
             self.put_duration(
                 "bulkhead.max_wait",
@@ -185,6 +186,7 @@ impl Collector<'_> {
         self.put_duration("deadline", inbound.deadline);
         self.idle_timeout(inbound.idle_timeout);
         self.put_optional("max_concurrent", inbound.max_concurrent);
+        self.put_optional("adaptive", inbound.adaptive.then_some(true));
         if let Some(limit) = &inbound.rate_limit {
             self.rate_limit(limit);
             self.put("rate_limit.per_key", &limit.per_key);

@@ -2,7 +2,7 @@
 
 mod idle;
 mod load;
-mod proxies;
+pub mod proxies;
 mod upstream;
 
 use load::Protocol;
@@ -62,7 +62,7 @@ fn compare_with_nginx(stage: &Stage) -> anyhow::Result<()> {
 
 fn compare_with_envoy(stage: &Stage) -> anyhow::Result<()> {
     let upstream = GrpcUpstream::start()?;
-    let envoy = proxies::envoy(stage, upstream.port)?;
+    let envoy = proxies::envoy(stage, upstream.port, "http2_protocol_options", Vec::new())?;
     let sidecar = proxies::sidecar(stage, "db", upstream.port)?;
     let protocol = Protocol::Grpc(&upstream);
     compare(

@@ -2,12 +2,13 @@
 
 use std::{
     net::TcpStream,
+    path::Path,
     process::{Child, Command, Stdio},
     time::Duration,
 };
 
 use anyhow::{Context, bail};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::stage::{Stage, held_port};
 
@@ -22,7 +23,7 @@ impl Drop for Listening {
     }
 }
 
-fn start(command: impl FnOnce(u16) -> anyhow::Result<Command>) -> anyhow::Result<Listening> {
+pub fn start(command: impl FnOnce(u16) -> anyhow::Result<Command>) -> anyhow::Result<Listening> {
     let (_, port) = held_port()?;
     let mut command = command(port)?;
     let child = command
@@ -76,17 +77,27 @@ pub fn nginx(stage: &Stage, upstream: u16) -> anyhow::Result<Listening> {
     )
 }
 
-pub fn envoy(stage: &Stage, upstream: u16) -> anyhow::Result<Listening> {
+pub fn extension(name: &str) -> String {
+    format!("type.googleapis.com/envoy.extensions.{name}")
+}
+
+/// `filters` come before the router. `protocol` names the options of the upstream's version of HTTP.
+pub fn envoy(
+    stage: &Stage,
+    upstream: u16,
+    protocol: &str,
+    mut filters: Vec<Value>,
+) -> anyhow::Result<Listening> {
     let address =
         |port: u16| json!({ "socket_address": { "address": "127.0.0.1", "port_value": port } });
-    let extension = |name: &str| format!("type.googleapis.com/envoy.extensions.{name}");
+    filters.push(json!({ "name": "router", "typed_config": { "@type": extension("filters.http.router.v3.Router") } }));
     let route = json!({ "match": { "prefix": "/" }, "route": { "cluster": "db" } });
     let manager = json!({
         "@type": extension("filters.network.http_connection_manager.v3.HttpConnectionManager"),
         "stat_prefix": "outbound",
         "generate_request_id": false,
         "route_config": { "virtual_hosts": [{ "name": "all", "domains": ["*"], "routes": [route] }] },
-        "http_filters": [{ "name": "router", "typed_config": { "@type": extension("filters.http.router.v3.Router") } }],
+        "http_filters": filters,
     });
     let cluster = json!({
         "name": "db",
@@ -96,7 +107,7 @@ pub fn envoy(stage: &Stage, upstream: u16) -> anyhow::Result<Listening> {
         },
         "typed_extension_protocol_options": { "envoy.extensions.upstreams.http.v3.HttpProtocolOptions": {
             "@type": extension("upstreams.http.v3.HttpProtocolOptions"),
-            "explicit_http_config": { "http2_protocol_options": {} },
+            "explicit_http_config": { protocol: {} },
         } },
     });
     start(|port| {
@@ -119,17 +130,23 @@ pub fn envoy(stage: &Stage, upstream: u16) -> anyhow::Result<Listening> {
     })
 }
 
-fn sidecar_command(stage: &Stage, dependency: &str, upstream: u16) -> anyhow::Result<Command> {
+pub fn bare_sidecar_command(stage: &Stage, bootstrap: &Path) -> anyhow::Result<Command> {
     let mut command =
         Command::new(std::env::var("FUSEBOX_BINARY").context("run this with make bench")?);
     command.env_clear().env("FUSEBOX_LOG", "error");
     command.args(["sidecar", "--service", "bench", "--instance", "bench"]);
     command.args(["--url", &stage.server_url, "--token", "none"]);
+
+    command.arg("--state-dir").arg(stage.folder.path());
+    command.arg("--bootstrap").arg(bootstrap);
+    Ok(command)
+}
+
+fn sidecar_command(stage: &Stage, dependency: &str, upstream: u16) -> anyhow::Result<Command> {
+    let mut command = bare_sidecar_command(stage, &stage.bootstrap)?;
     command.arg(format!(
         "--upstream={dependency}=http://127.0.0.1:{upstream}"
     ));
-    command.arg("--state-dir").arg(stage.folder.path());
-    command.arg("--bootstrap").arg(&stage.bootstrap);
     Ok(command)
 }
 

@@ -192,7 +192,8 @@ fn print_calls(service: &Service) -> Outcome {
     output::blank_line()
 }
 
-/// Prints one line for each SLO, outlier, scrape target and setting that is not enforced.
+/// Prints one line for each SLO, adaptive limit, outlier, scrape target and setting that is not
+/// enforced.
 fn print_notes(service: &Service) -> Outcome {
     let mut notes = Vec::new();
     for slo in &service.slos {
@@ -210,6 +211,9 @@ fn print_notes(service: &Service) -> Outcome {
             );
         }
         notes.push(note);
+    }
+    for limit in &service.adaptive_limits {
+        notes.push(format!("{}.", limit.sentence(now())));
     }
     for outlier in &service.outliers {
         notes.push(format!("{}.", outlier.sentence()));

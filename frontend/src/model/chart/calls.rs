@@ -8,7 +8,8 @@ use fusebox_shared::{
 
 use super::{
     Axis, Plot, Series, SeriesColor, Shape, Unit,
-    peaks::{highest, paired, peak_line, peaks_of},
+    concurrency::bulkhead,
+    peaks::{peak_line, peaks_of},
     requests::{latency, total, unreported},
 };
 
@@ -227,65 +228,6 @@ fn fallbacks(chart: &Chart, axis: Axis) -> Plot {
         note: "A fallback answers in place of a call that failed or was rejected.",
         unit: Unit::PerSecond,
         series,
-    }
-}
-
-/// Says how near the calls in flight came to the bulkhead's limit.
-fn fullness(chart: &Chart, busy: &Series, limit: &Series) -> Option<String> {
-    let share = |(busy, limit): (&Option<f64>, &Option<f64>)| {
-        Some((*busy)? / limit.filter(|limit| *limit > 0.0)?)
-    };
-    let averages: Vec<_> = busy.values.iter().zip(&limit.values).map(share).collect();
-    let percent = |share: Option<f64>| Some(100.0 * share?.min(1.0));
-    let steps = paired(&averages, peaks_of(chart, Peak::Fullness))
-        .map(|(average, peak)| (percent(average), percent(peak)));
-    highest(Unit::Percent, steps).map(|percent| format!("It reached {percent} of its limit"))
-}
-
-/// `is_one` is false if the chart sums several dependencies. No limit is drawn then, because they
-/// do not share one.
-fn bulkhead(chart: &Chart, axis: Axis, is_one: bool) -> Plot {
-    let question = "How full is the bulkhead?";
-    let level = |name, color, shape, figure: Figure| {
-        let mut series = Series::rate(chart, name, color, shape, &[figure.as_str()])?;
-        for millis in series.values.iter_mut().flatten() {
-            *millis /= 1000.0;
-        }
-        Some(series)
-    };
-    let Some(busy) = level("in flight", SeriesColor::Calm, Shape::Area, Figure::Busy) else {
-        return unreported(question, chart, "calls in flight");
-    };
-    let limit =
-        level("limit", SeriesColor::Red, Shape::Dashes, Figure::Capacity).filter(|_| is_one);
-    let mut answer = match limit
-        .as_ref()
-        .and_then(|limit| fullness(chart, &busy, limit))
-    {
-        Some(fullness) => fullness,
-        None if is_one => "No limit is reported".into(),
-        None => "Choose one dependency to see its limit".into(),
-    };
-    let waits = total(chart, &[Counter::Queued.as_str()]);
-    let waited = total(chart, &[Figure::Waited.as_str()]);
-    if waits > 0 {
-        let mean = Unit::Millis.write(waited as f64 / waits as f64);
-        answer += &format!(". Queued calls waited {mean} on average");
-    }
-    let queued =
-        level("queued", SeriesColor::Amber, Shape::Area, Figure::Waited).filter(Series::has_any);
-    let peaks = peaks_of(chart, Peak::Concurrency);
-    let peaks = peak_line(axis, "peak of all", SeriesColor::Slate, peaks);
-    Plot {
-        question,
-        answer,
-        note: "A bulkhead limits how many calls are in flight at once. These figures add up all \
-               instances.",
-        unit: Unit::Count,
-        series: [Some(busy), queued, peaks, limit]
-            .into_iter()
-            .flatten()
-            .collect(),
     }
 }
 

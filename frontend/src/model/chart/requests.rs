@@ -5,6 +5,7 @@ use fusebox_shared::text::{count, share};
 
 use super::{
     Axis, Plot, Series, SeriesColor, Shape, Unit,
+    concurrency::admission,
     peaks::{highest, paired, peak_line, peaks_of},
     slos,
 };
@@ -132,6 +133,7 @@ pub fn request_plots(history: &History, statuses: &[SloStatus]) -> Vec<Plot> {
         statuses.iter().filter_map(limit).collect(),
     );
     let mut plots = vec![served(chart, axis), took];
+    plots.extend(admission(chart));
     if !history.slos.is_empty() {
         plots.insert(0, slos::burn(history, statuses));
         plots.push(slos::budget(history, statuses));

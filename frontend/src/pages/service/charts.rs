@@ -24,8 +24,8 @@ use crate::{
     derived::Derived,
     model::{
         chart::{
-            Axis, BreakerChart, Plot, RANGES, TimeRange, Zoom, call_plots, request_plots,
-            resolution,
+            Axis, BreakerChart, Plot, RANGES, TimeRange, Zoom, call_plots, explain_limit,
+            request_plots, resolution,
         },
         map::is_troubled,
     },
@@ -248,8 +248,22 @@ fn charts(
         }),
     };
     let slos = selector(service, |service| service.slos.clone());
-    let requests = Derived::new(move |_| request_plots(&history.read(), &slos.read()));
-    let calls = Derived::new(move |_| call_plots(&history.read(), dependency.get() != ALL));
+    let limits = selector(service, |service| service.adaptive_limits.clone());
+    let explained = move |mut plots: Vec<Plot>, dependency: Option<&str>| {
+        explain_limit(
+            &mut plots,
+            &limits.read(),
+            dependency,
+            untrack(|| live.now()),
+        );
+        plots
+    };
+    let requests =
+        Derived::new(move |_| explained(request_plots(&history.read(), &slos.read()), None));
+    let calls = Derived::new(move |_| {
+        let name = dependency.get();
+        explained(call_plots(&history.read(), name != ALL), Some(&name))
+    });
     let scraped = selector(service, |service| {
         Vec::from_iter(service.targets.iter().map(|target| target.instance.clone()))
     });

@@ -22,6 +22,9 @@ pub fn safety_fields(policy: &Policy) -> Vec<String> {
     if !inbound.routes.is_empty() {
         fields.push("inbound.routes".to_owned());
     }
+    if inbound.adaptive {
+        fields.push("inbound.adaptive".to_owned());
+    }
     if inbound.idempotency_keep.is_some() {
         fields.push("inbound.idempotency".to_owned());
     }
@@ -30,11 +33,16 @@ pub fn safety_fields(policy: &Policy) -> Vec<String> {
             .breaker
             .as_ref()
             .is_some_and(|breaker| breaker.per_partition);
+        let is_adaptive = dependency
+            .bulkhead
+            .as_ref()
+            .is_some_and(|bulkhead| bulkhead.adaptive);
         for (field, is_used) in [
             ("routes", !dependency.routes.is_empty()),
             ("switch", dependency.switch.is_some()),
             ("stream", dependency.stream),
             ("breaker.per_partition", has_partitions),
+            ("bulkhead.adaptive", is_adaptive),
         ] {
             if is_used {
                 fields.push(format!("dependencies.{name}.{field}"));

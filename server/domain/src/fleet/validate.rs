@@ -8,7 +8,7 @@ use fusebox_shared::{
         DEPENDENCIES, NAME_CHARS, REPORTED_SLICES, REPORTED_SWITCHES, SLOS, SWITCHES,
         UNDECLARED_DEPENDENCIES,
     },
-    protocol::Status,
+    protocol::{AdaptiveStatus, Status},
     text::truncate,
 };
 
@@ -97,6 +97,18 @@ fn shorten(status: &mut Status) {
         for transition in &mut dependency.transitions {
             shorten_message(&mut transition.why);
         }
+        tidy_move(&mut dependency.adaptive, status.uptime_ms);
+    }
+    if let Some(inbound) = &mut status.inbound {
+        tidy_move(&mut inbound.adaptive, status.uptime_ms);
+    }
+}
+
+/// Also keeps the move out of the future, where it would hide every later one.
+fn tidy_move(adaptive: &mut Option<AdaptiveStatus>, uptime_ms: u64) {
+    if let Some(last_move) = adaptive.as_mut().and_then(|own| own.last_move.as_mut()) {
+        shorten_message(&mut last_move.why);
+        last_move.uptime_ms = last_move.uptime_ms.min(uptime_ms);
     }
 }
 

@@ -24,8 +24,9 @@ impl Blame<'_> {
         let Some(dependency) = gate.dependency.as_deref() else {
             let old = &self.stable.inbound;
             let new = &self.candidate.inbound;
-            let has_new_limit =
-                old.max_concurrent != new.max_concurrent || old.rate_limit != new.rate_limit;
+            let has_new_limit = old.max_concurrent != new.max_concurrent
+                || old.adaptive != new.adaptive
+                || old.rate_limit != new.rate_limit;
             let is_shed_by_override = self
                 .overrides
                 .iter()

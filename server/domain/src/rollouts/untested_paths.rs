@@ -23,7 +23,8 @@ pub fn untested_paths(
 ) -> Vec<String> {
     let mut lines = Vec::new();
     let inbound = &candidate.inbound;
-    let has_limit = inbound.max_concurrent.is_some() || inbound.rate_limit.is_some();
+    let has_limit =
+        inbound.max_concurrent.is_some() || inbound.adaptive || inbound.rate_limit.is_some();
     let inbound_gap = match served(&seen.requests) {
         0 => (*inbound != Default::default()).then_some("0 requests came"),
         _ => (has_limit && seen.requests.or_zero(Figure::Shed) == 0)

@@ -1,6 +1,7 @@
 //! Builds what the API shows of a service, by combining its stored state with what its agents
 //! report.
 
+mod adaptive;
 mod calls;
 pub mod health;
 mod unenforced;
@@ -197,6 +198,7 @@ impl View<'_> {
             switches: self.switches(),
             dependencies,
             inbound: self.inbound(),
+            adaptive_limits: self.adaptive_limits(),
             unenforced: self.unenforced(),
         }
     }

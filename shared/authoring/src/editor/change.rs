@@ -128,7 +128,9 @@ pub fn add(text: &str, path: &str) -> Result<String, String> {
         .filter(is_added)
         .flat_map(|group| group.fields);
     let required = fields.filter_map(|field| match field.absent {
-        Absent::Required(value) => Some((field.path, Content::word(value))),
+        Absent::Required(value) | Absent::RequiredUnless(value, _) => {
+            Some((field.path, Content::word(value)))
+        }
         _ => None,
     });
     set_content(draft, &path, Some(Content::block(required)))

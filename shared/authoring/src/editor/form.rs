@@ -125,6 +125,7 @@ fn input(draft: &Draft, path: &[&str], field: &Field, view: &EditorView) -> Inpu
             .map_or(value, |choice| (*choice).into()),
         placeholder: match field.absent {
             Absent::Required(_) => "required".into(),
+            Absent::RequiredUnless(_, flag) => format!("required unless {flag}"),
             Absent::Default(words) | Absent::Means(words) => words.into(),
         },
         choices: choices.iter().map(|choice| (*choice).into()).collect(),
@@ -252,7 +253,12 @@ pub fn blocks(
                 continue;
             }
             let mut input = input(draft, &path, field, view);
-            if section.part.inherits && !matches!(field.absent, Absent::Required(_)) {
+            if section.part.inherits
+                && !matches!(
+                    field.absent,
+                    Absent::Required(_) | Absent::RequiredUnless(..)
+                )
+            {
                 input.placeholder = "inherited".into();
             }
             let value = if input.value.is_empty() {

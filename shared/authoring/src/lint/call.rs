@@ -96,6 +96,9 @@ fn check<'a>(call: Call<'a>, found: &mut Vec<Found<'a>>) {
         }
         (None, _) => "It has no breaker, so calls go on while it is failing.",
         (_, None) => "It has no bulkhead, so slow calls can pile up without limit.",
+        (_, Some(bulkhead)) if settings.stream && bulkhead.max_concurrent.is_none() => {
+            "An adaptive limit does not count streams, so they can pile up. Add max_concurrent."
+        }
         _ => "",
     };
     if !lacking.is_empty() {

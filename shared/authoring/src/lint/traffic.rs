@@ -78,7 +78,7 @@ fn verdict(rule: Rule, settings: &Dependency, flow: Option<&Flow>) -> Option<Ver
         Rule::TightTimeout => Some(check_timeout(flow, settings.timeout)),
         Rule::BulkheadTooSmall => Some(check_bulkhead(
             flow,
-            settings.bulkhead.as_ref()?.max_concurrent,
+            settings.bulkhead.as_ref()?.max_concurrent?,
         )),
         _ => {
             let breaker = settings.breaker.as_ref()?;

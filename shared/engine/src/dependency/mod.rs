@@ -18,12 +18,15 @@ use fusebox_shared::{
     protocol::{BreakerState, DependencyStatus, Transition},
 };
 
-pub use self::permits::AttemptPermit;
 pub(crate) use self::permits::{Acquired, AttemptKind, QueueTicket};
-pub use self::route::Assignment;
 use self::route::{DEFAULT, RouteState};
+pub use self::{permits::AttemptPermit, route::Assignment};
 use crate::{
-    breaker::Breaker, measurements::Measurements, outcome::FailureCause, tick::Tick,
+    adaptive::{AdaptiveLimit, ProbePhase},
+    breaker::Breaker,
+    measurements::Measurements,
+    outcome::FailureCause,
+    tick::Tick,
     token_bucket::TokenBucket,
 };
 
@@ -122,6 +125,14 @@ impl<W> DependencyState<W> {
             all.forced_open |= own.forced_open;
             all.forced_closed_until = all.forced_closed_until.max(own.forced_closed_until);
             all.retries_stopped |= own.retries_stopped;
+        }
+    }
+
+    pub(crate) fn set_probe_phase(&mut self, phase: ProbePhase, now: Tick) {
+        for route in &mut self.routes {
+            if let Some(adaptive) = &mut route.bulkhead.adaptive {
+                adaptive.set_probe_phase(phase, now);
+            }
         }
     }
 
@@ -234,7 +245,8 @@ impl<W> DependencyState<W> {
     fn route_status(&self, index: usize, now: Tick) -> DependencyStatus {
         let route = &self.routes[index];
         DependencyStatus {
-            max_concurrent: route.own_bulkhead().map(|limits| limits.max_concurrent),
+            max_concurrent: route.concurrency_limit(),
+            adaptive: route.bulkhead.adaptive.as_ref().map(AdaptiveLimit::status),
             ..route
                 .measurements
                 .status(&route.breaker, route.has_breaker(), now)
@@ -246,7 +258,7 @@ impl<W> DependencyState<W> {
         // The time in flight includes every route's calls, so the limit includes their bulkheads.
         let routes = self.declared_routes.iter();
         let in_routes: u32 = routes
-            .filter_map(|index| Some(self.routes[*index].own_bulkhead()?.max_concurrent))
+            .filter_map(|index| self.routes[*index].concurrency_limit())
             .sum();
         DependencyStatus {
             abilities,

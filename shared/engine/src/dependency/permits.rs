@@ -11,6 +11,7 @@ use fusebox_shared::{
 
 use super::{Assignment, DependencyState};
 use crate::{
+    adaptive::Ending,
     breaker::{Breaker, BreakerPermit},
     outcome::{Outcome, Refusal, Rejection},
     tick::Tick,
@@ -71,6 +72,9 @@ impl<W> DependencyState<W> {
     /// permit until it ends. A probe has succeeded at this point, because a breaker cannot stay
     /// half-open for as long as a stream may last.
     pub fn begin_stream(&mut self, permit: &mut AttemptPermit, now: Tick) {
+        if !permit.is_stream {
+            self.mark_stream(permit.assignment);
+        }
         permit.is_stream = true;
         permit.is_cut_short = false;
         self.count(permit.assignment, Counter::Streams);
@@ -111,7 +115,18 @@ impl<W> DependencyState<W> {
         let has_failed = outcome.is_failure();
         let is_cancelled = outcome == Outcome::Cancelled;
         let is_timed = !is_cancelled && !is_stream;
-        self.routes[assignment.bulkhead()].bulkhead.release();
+        let bulkhead = &mut self.routes[assignment.bulkhead()].bulkhead;
+        if is_stream {
+            bulkhead.end_stream();
+        } else if bulkhead.adaptive.is_some() {
+            let ending = match outcome {
+                Outcome::Timeout if !is_cut_short => Ending::TimedOut,
+                _ if has_failed || is_cancelled => Ending::Failed,
+                _ => Ending::Answered,
+            };
+            bulkhead.record(now.since(started_at), ending, now);
+        }
+        bulkhead.release();
         self.measure(assignment, |measured| {
             measured.time_in_flight.leave(now);
             measured.counts[outcome.counter()] += 1;
@@ -402,6 +417,11 @@ impl<W> DependencyState<W> {
                 AttemptKind::Hedge => measured.counts[Counter::Hedges] += 1,
             }
         });
+    }
+
+    /// Says that a request which holds a bulkhead permit is a stream.
+    pub(crate) fn mark_stream(&mut self, assignment: Assignment) {
+        self.routes[assignment.bulkhead()].bulkhead.begin_stream();
     }
 
     /// A call that is reading its body counts as in flight, although it has sent nothing.

@@ -16,8 +16,8 @@ use fusebox_shared::{
 };
 
 use crate::{
-    breaker::Breaker, bulkhead::Bulkhead, dependency::Overrides, latency::RecentLatency,
-    measurements::Measurements, tick::Tick, token_bucket::TokenBucket,
+    adaptive::AdaptiveLimit, breaker::Breaker, bulkhead::Bulkhead, dependency::Overrides,
+    latency::RecentLatency, measurements::Measurements, tick::Tick, token_bucket::TokenBucket,
 };
 
 pub const DEFAULT: usize = 0;
@@ -127,6 +127,11 @@ impl<W> RouteState<W> {
         self.settings = settings.clone();
         self.assignment = assignment;
 
+        let (is_adaptive, ceiling) = self
+            .own_bulkhead()
+            .map_or((false, None), |own| (own.adaptive, own.max_concurrent));
+        AdaptiveLimit::reconfigure(&mut self.bulkhead.adaptive, is_adaptive, ceiling, now);
+
         let breaker = settings.breaker.as_ref().filter(|_| self.has_breaker());
         self.breaker.reconfigure(breaker, now);
         for partition in &mut self.partitions {
@@ -150,6 +155,11 @@ impl<W> RouteState<W> {
     pub fn own_bulkhead(&self) -> Option<&BulkheadSettings> {
         let is_own = self.assignment.bulkhead() == self.assignment.route();
         self.settings.bulkhead.as_ref().filter(|_| is_own)
+    }
+
+    /// Returns the current size of the route's own bulkhead.
+    pub fn concurrency_limit(&self) -> Option<u32> {
+        self.bulkhead.limit(self.own_bulkhead()?)
     }
 
     /// Returns the breaker of a partition, or else the route's own, with its settings.

@@ -58,6 +58,7 @@ fn the_committed_vectors_are_current_and_reach_every_counter() {
         ("overrides", cases::overrides()),
         ("routes", cases::routes()),
         ("inbound", cases::inbound()),
+        ("adaptive", cases::adaptive()),
         ("switches", cases::switches()),
         ("audiences", cases::audiences()),
     ] {

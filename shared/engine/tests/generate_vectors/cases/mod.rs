@@ -1,6 +1,7 @@
 //! The cases from which the vectors are generated. A case gives only policies and traffic. What the
 //! engine does with them is recorded. This module has the parts that the cases are built from.
 
+mod adaptive;
 mod audiences;
 mod inbound;
 mod mechanisms;
@@ -14,6 +15,7 @@ use fusebox_shared::{Time, counters::Served, priority::Priority};
 use serde_json::{Value, json};
 
 pub use self::{
+    adaptive::adaptive,
     audiences::audiences,
     inbound::inbound,
     mechanisms::{mechanisms, pairs},
