@@ -158,7 +158,7 @@ async fn an_agent_token_reaches_its_own_service_and_nothing_else() {
                 .await
                 .refused(403, "forbidden");
         }
-        for write in ["acks", "reports", "sign-off"] {
+        for write in ["acks", "reports", "quotas", "sign-off"] {
             agent
                 .post(
                     &format!("{other}/instances/one/{write}"),

@@ -57,6 +57,7 @@ mod policies;
 mod pooler;
 mod proxying;
 mod queries;
+mod quotas;
 mod readiness;
 mod receipts;
 mod rehearsal;

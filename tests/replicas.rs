@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The first of the two leads.
-async fn pair(policy: &str) -> (Postgres, Server, Server) {
+pub async fn pair(policy: &str) -> (Postgres, Server, Server) {
     let postgres = Postgres::start().await;
     let first = Server::on(postgres.database().await, &[]).await;
     first.admin.apply(policy).await.ok();

@@ -5,6 +5,7 @@
 //! This module builds it from assumptions. The order in which they are taken is the order in which
 //! they are shown.
 
+use fusebox_shared::policy::RateLimit;
 use std::{collections::BTreeMap, ops::Range, rc::Rc, time::Duration};
 
 use fusebox_shared::{
@@ -30,6 +31,7 @@ const MAX_REQUESTS: f64 = 20e6;
 const DEFAULT_REQUESTS: f64 = 1e6;
 /// The seeds of one comparison are this far apart, so that trying the next `seed` repeats none.
 const SEED_STEP: u64 = 1000;
+const DEFAULT_INSTANCES: u32 = 3;
 const MAX_INSTANCES: u32 = 500;
 const MAX_LATENCY: Duration = Duration::from_secs(600);
 /// The 99th percentile of the standard normal distribution.
@@ -92,6 +94,8 @@ pub struct Brownout {
 #[derive(Clone, Copy)]
 pub struct Capacity {
     pub instances: u32,
+    /// Each instance's share of a quota. Traffic is even, so the server would divide it evenly.
+    pub quota_share: f64,
     /// The median time of the service's own work, in seconds.
     pub median: f64,
     /// The standard deviation of the logarithm of that time.
@@ -297,6 +301,12 @@ fn assume_capacity(
         assumptions.choose(&key("abandoned"), default, about, &["dropped", "finished"]) == 0;
     Capacity {
         instances: sizing.instances,
+        quota_share: 1.0
+            / f64::from(
+                sizing
+                    .instances
+                    .max(telemetry.instances(sizing.name).unwrap_or(0)),
+            ),
         median,
         sigma,
         workers,
@@ -312,6 +322,14 @@ fn rate_within_limits(
     reach: &BTreeMap<&Name, f64>,
     calls: &CallRates,
 ) -> f64 {
+    let for_one_instance = |limit: &RateLimit| {
+        let sharers = if limit.is_quota() {
+            DEFAULT_INSTANCES
+        } else {
+            1
+        };
+        limit.rate.per_second() / f64::from(sharers)
+    };
     let mut rate = f64::INFINITY;
     for node in &topology.nodes {
         let mut limit_to = |requests_per_second: f64| {
@@ -319,14 +337,14 @@ fn rate_within_limits(
         };
         for call @ (_, settings) in &node.calls {
             if let Some(limit) = &settings.rate_limit {
-                limit_to(limit.rate.per_second() / calls.per_request(node.name, *call));
+                limit_to(for_one_instance(limit) / calls.per_request(node.name, *call));
             }
         }
         if let Some(limit) = node
             .policy
             .and_then(|policy| policy.inbound.rate_limit.as_ref())
         {
-            limit_to(limit.rate.per_second());
+            limit_to(for_one_instance(limit));
         }
     }
     rate
@@ -362,7 +380,7 @@ fn assume_instances(
     };
     assumptions.take(
         &format!("{name}/instances"),
-        Guess::new(scaled, 3),
+        Guess::new(scaled, DEFAULT_INSTANCES),
         &about,
         number(1..=MAX_INSTANCES),
     )

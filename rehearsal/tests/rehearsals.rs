@@ -184,6 +184,21 @@ fn an_adaptive_limit_serves_a_spike_as_well_as_one_that_was_tuned() {
 }
 
 #[test]
+fn a_quota_is_shared_by_the_instances() {
+    let quota = "rate_limit: { rate: 150/s, scope: fleet }";
+    for draft in [
+        calling_db(&format!("timeout: 500ms, {quota}")),
+        calling_db("timeout: 500ms") + &format!("inbound: {{ {quota} }}"),
+    ] {
+        near(
+            outcome(&draft, Scenario::Steady, "rate=100/s").useful,
+            0.5,
+            0.05,
+        );
+    }
+}
+
+#[test]
 fn a_hedge_cuts_the_tail_and_a_deadline_ends_the_wait() {
     let assume = "db/p99=400ms db/workers=100";
     let [plain, hedged] = ["", ", hedge: { after: p95 }"].map(|hedge| {

@@ -10,8 +10,8 @@ use std::{
 };
 
 use axum::http::StatusCode;
-use fusebox_api::relay::{RelayedBatch, RelayedMessage, RelayedRefusals};
-use fusebox_shared::{Name, limits::MIB, protocol::HEARTBEAT_INTERVAL};
+use fusebox_api::relay::{RelayedAnswers, RelayedBatch, RelayedMessage};
+use fusebox_shared::{Name, limits::MIB, protocol::HEARTBEAT_INTERVAL, quota::QuotaShares};
 use parking_lot::Mutex;
 use reqwest::Method;
 use tokio::{
@@ -29,7 +29,8 @@ const MAX_QUEUE_BYTES: usize = 32 * MIB;
 /// What a message takes besides its body.
 const OVERHEAD_BYTES: usize = 256;
 
-pub type Answer = Result<(), Refusal>;
+/// An accepted message has an answer only if it asked for shares of quotas.
+pub type Answer = Result<Option<QuotaShares>, Refusal>;
 
 pub struct Outbox {
     relay: Name,
@@ -113,7 +114,8 @@ pub async fn keep_sending(relay: Arc<Relay>) {
         // A complete receipt should mean that a pod which starts after a restart gets the change too.
         relay.disk.wait_until_saved(&relay.cache).await;
         match send(&relay, messages).await {
-            Ok(RelayedRefusals { refused }) => {
+            Ok(RelayedAnswers { refused, shares }) => {
+                let mut shares = shares.into_iter().peekable();
                 let mut refused = refused.into_iter().peekable();
                 for (index, answer) in answers.into_iter().enumerate() {
                     let refusal =
@@ -124,7 +126,10 @@ pub async fn keep_sending(relay: Arc<Relay>) {
                                     .unwrap_or(StatusCode::BAD_GATEWAY);
                                 Refusal::new(status, refusal.code, refusal.detail)
                             });
-                    let _ = answer.send(refusal.map_or(Ok(()), Err));
+                    let granted = shares
+                        .next_if(|own| own.index == index)
+                        .map(|own| own.answer);
+                    let _ = answer.send(refusal.map_or(Ok(granted), Err));
                 }
             }
             Err(error) => {
@@ -134,7 +139,7 @@ pub async fn keep_sending(relay: Arc<Relay>) {
     }
 }
 
-async fn send(relay: &Relay, messages: Vec<RelayedMessage>) -> anyhow::Result<RelayedRefusals> {
+async fn send(relay: &Relay, messages: Vec<RelayedMessage>) -> anyhow::Result<RelayedAnswers> {
     let batch = RelayedBatch {
         relay: relay.outbox.relay.clone(),
         messages,

@@ -90,6 +90,7 @@ pub fn router(relay: Arc<Relay>) -> Router {
     for (route, kind, max_bytes) in [
         ("acks", RelayedKind::Ack, REPORT_BYTES),
         ("reports", RelayedKind::Report, REPORT_BYTES),
+        ("quotas", RelayedKind::Quotas, REPORT_BYTES),
         ("sign-off", RelayedKind::SignOff, REPORT_BYTES),
         ("conflict", RelayedKind::Conflict, SNAPSHOT_BYTES),
     ] {
@@ -262,7 +263,7 @@ async fn forward(
     kind: RelayedKind,
     max_bytes: usize,
     request: Request,
-) -> Result<Json<Done>, Refusal> {
+) -> Result<Response, Refusal> {
     let reading = timeout(STALE_AFTER, to_bytes(request.into_body(), max_bytes)).await;
     let body = reading
         .ok()
@@ -287,10 +288,13 @@ async fn forward(
         body,
         emergency,
     };
-    relay
+    let shares = relay
         .outbox
         .push(message)
         .await
         .map_err(|_| Refusal::cut_off())??;
-    Ok(Json(Done {}))
+    Ok(match shares {
+        Some(shares) => Json(shares).into_response(),
+        None => Json(Done {}).into_response(),
+    })
 }

@@ -23,6 +23,7 @@ pub mod priority;
 pub mod problem;
 pub mod protocol;
 pub mod quantity;
+pub mod quota;
 pub mod slice;
 pub mod switch;
 pub mod text;

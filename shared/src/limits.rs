@@ -46,6 +46,10 @@ pub const UNDECLARED_DEPENDENCIES: usize = 100;
 /// The most keys that one agent's inbound rate limit tracks. The least recently used key is dropped
 /// first.
 pub const RATE_KEYS: usize = 10_000;
+/// The most keys of a quota that one agent asks a share of.
+pub const QUOTA_KEYS: usize = 20;
+/// The most quotas that one agent asks a share of, with each key counted as one.
+pub const REPORTED_QUOTAS: usize = 1000;
 /// The largest response that a scrape accepts.
 pub const SCRAPE_BYTES: usize = 32 * MIB;
 /// The largest snapshot that is sent or stored. It is above the limit for a policy, because a

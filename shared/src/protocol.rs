@@ -148,7 +148,7 @@ wire! {
         pub uptime_ms: u64,
         pub agent_version: String,
         /// Which of the policy's fields the agent knows. Level 1 adds routes, streams, partitions,
-        /// a dependency's switch, inbound idempotency, adaptive limits and scoped overrides.
+        /// a dependency's switch, inbound idempotency, adaptive limits, quotas and scoped overrides.
         #[serde(default, skip_serializing_if = "is_zero")]
         pub policy_level: u32,
         /// What tells this instance apart from others of its service, such as its region.

@@ -3,7 +3,13 @@
 //! Each request passes through the agent's inbound layer, which admits or refuses it under the
 //! policy and counts it for the SLOs. An admitted request is then sent on to the service.
 
-use std::{io::Write, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    hash::{Hash, Hasher},
+    io::Write,
+    net::SocketAddr,
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{
     body::HttpBody,
@@ -41,6 +47,17 @@ use crate::{
     upstream::BaseUrl,
 };
 
+/// A rate-limit key that is hashed as its bytes alone, so that an operator can work out its hash.
+struct RawKey(Option<HeaderValue>);
+
+impl Hash for RawKey {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        if let Some(value) = &self.0 {
+            hasher.write(value.as_bytes());
+        }
+    }
+}
+
 const FORWARDED_FOR: &str = "x-forwarded-for";
 
 struct InboundProxy {
@@ -69,7 +86,7 @@ pub fn handler(
     if let Some(name) = settings.key_header.clone() {
         admission = admission
             .switch_key(name.clone())
-            .key(move |head| head.headers.get(&name).cloned());
+            .key(move |head| RawKey(head.headers.get(&name).cloned()));
     }
     let proxy = Arc::new(InboundProxy {
         agent: agent.clone(),

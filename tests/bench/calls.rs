@@ -78,9 +78,9 @@ fn compare_with_adaptive(stage: &Stage) {
             guarded_calls(stage.agent.dependency(name), false)
         })
     };
-    let [adaptive, fixed] = medians(101, [&|| cost("adaptive"), &|| cost("db")]);
+    let [adaptive, fixed] = medians(101, [&|| cost("adaptive"), &|| cost("limited")]);
     println!(
-        "\nWith an adaptive bulkhead, a call takes {adaptive:.0} ns in place of {fixed:.0} ns, which is {:.2} times as long.",
+        "\nA call takes {adaptive:.0} ns with an adaptive bulkhead and a quota, and {fixed:.0} ns with fixed limits. The ratio is {:.2}.",
         adaptive / fixed
     );
 }

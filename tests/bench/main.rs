@@ -4,6 +4,7 @@
 
 mod adaptive;
 mod calls;
+mod chart;
 #[path = "../browser/chromium.rs"]
 mod chromium;
 mod dashboard;
@@ -13,6 +14,9 @@ mod diff;
 mod fleet;
 #[path = "../rig/history.rs"]
 mod history;
+mod quota;
+#[path = "../rig/quota_load.rs"]
+mod quota_load;
 mod rehearsal;
 mod sidecar;
 mod stage;
@@ -35,6 +39,7 @@ fn main() -> anyhow::Result<()> {
         ("switch", switch::run),
         ("sidecar", sidecar::run),
         ("adaptive", adaptive::run),
+        ("quota", quota::run),
         ("dashboard", dashboard::run),
         ("diagnosis", diagnosis::run),
         ("rehearsal", rehearsal::run),

@@ -43,11 +43,15 @@ impl Stage {
         let db = json!({ "timeout": "1s", "idempotent": true, "retry": {}, "breaker": {}, "bulkhead": { "max_concurrent": 100 } });
         let mut adaptive = db.clone();
         adaptive["bulkhead"]["adaptive"] = true.into();
+        // With no server, an agent has 1% of a quota, which must still be more than it can use.
+        adaptive["rate_limit"] = json!({ "rate": "1000000000/s", "scope": "fleet" });
+        let mut limited = db.clone();
+        limited["rate_limit"] = json!({ "rate": "1000000000/s" });
         let events = json!({ "timeout": "1s", "stream": true });
         let snapshot = json!({
             "format": 1, "environment": "production", "service": "bench", "issued_at": "2027-01-01T00:00:00Z",
             "revision": { "number": 1, "id": "r" },
-            "policy": { "version": 1, "document": { "service": "bench", "dependencies": { "db": db, "adaptive": adaptive, "events": events } } },
+            "policy": { "version": 1, "document": { "service": "bench", "dependencies": { "db": db, "adaptive": adaptive, "limited": limited, "events": events } } },
             "overrides": [{ "id": "a", "kind": "brownout", "target": "recommendations", "percent": 25 }],
         });
         let (bootstrap, server_url) = (

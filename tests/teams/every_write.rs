@@ -140,6 +140,7 @@ impl Belongings {
             (_, "accept") => json!({ "mark": "any", "decisions": [], "team": "payments" }),
             (_, "acks" | "reports") => self.status.clone(),
             (_, "conflict") => self.snapshot.clone(),
+            (_, "quotas") => json!({ "boot": "first", "quotas": [] }),
             (_, "sign-off") => json!({ "boot": "first" }),
             (_, "envs" | "teams") => json!({ "name": "another" }),
             (_, "{env}") => json!({ "needs_approval": true }),

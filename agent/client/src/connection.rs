@@ -1,5 +1,5 @@
 //! The loops that run on the agent's thread. They follow the server's stream, write the disk copy,
-//! acknowledge snapshots, send reports and watch the agent's files.
+//! acknowledge snapshots, send reports, ask for shares of quotas and watch the agent's files.
 //!
 //! Whatever goes wrong here, even a refusal by the server, the values in force stay as they are and
 //! the agent tries again.
@@ -23,6 +23,7 @@ use fusebox_shared::{
         CONFLICT_EVENT, HEARTBEAT_EVENT, HEARTBEAT_INTERVAL, Heartbeat, LOST_EVENT, Origin,
         SNAPSHOT_EVENT, STALE_AFTER, SignOff, Snapshot,
     },
+    quota::{QUOTA_INTERVAL, QuotaShares},
 };
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use reqwest::{Method, Response};
@@ -74,6 +75,8 @@ struct Signals {
     first_result: Notify,
     acknowledge: Notify,
     report_early: Notify,
+    /// A snapshot has been applied, so there may be a new quota.
+    ask_for_shares: Notify,
     /// The server says that it cannot reach its database.
     server_cut_off: Notify,
     /// The agent has taken a revision from the bootstrap file. A new stream tells the server which.
@@ -137,6 +140,7 @@ impl Connection {
                 self.write_disk_copies(unsaved),
                 self.send_acks(),
                 self.send_reports(),
+                self.ask_for_quota_shares(),
                 self.watch_file(bootstrap, BootstrapFile::load, || {
                     self.to_save.send_replace(self.state.snapshot());
                     self.signals.reconnect.notify_one();
@@ -324,6 +328,7 @@ impl Connection {
         let (ack, in_force) = self.state.apply(snapshot, in_conflict, self.now());
         log_events(&self.state);
         self.signals.has_unreported_conflict.set(in_conflict);
+        self.signals.ask_for_shares.notify_one();
         self.signals.first_result.notify_one();
         let revision = ack.revision.number;
         match ack
@@ -419,6 +424,21 @@ impl Connection {
         }
     }
 
+    /// While no server answers, the agent keeps the shares that it has.
+    async fn ask_for_quota_shares(&self) {
+        let mut interval = QUOTA_INTERVAL;
+        loop {
+            if let Some(report) = self.state.quota_report(self.now())
+                && let Some(answer) = self.post_for_answer("quotas", &report).await
+                && let Ok(shares) = serde_json::from_slice::<QuotaShares>(&answer)
+            {
+                self.state.set_quota_shares(&shares, self.now());
+                interval = Duration::from_millis(shares.next_ms).clamp(QUOTA_INTERVAL, STALE_AFTER);
+            }
+            let _ = timeout(interval, self.signals.ask_for_shares.notified()).await;
+        }
+    }
+
     async fn report_conflict(&self) {
         let is_unreported = &self.signals.has_unreported_conflict;
         if is_unreported.take() && !self.post("conflict", &self.state.snapshot()).await {
@@ -428,6 +448,10 @@ impl Connection {
 
     /// Returns whether the server accepted the message.
     async fn post(&self, route: &str, body: &impl Serialize) -> bool {
+        self.post_for_answer(route, body).await.is_some()
+    }
+
+    async fn post_for_answer(&self, route: &str, body: &impl Serialize) -> Option<Vec<u8>> {
         let request = self
             .servers
             .request(Method::POST, route)
@@ -435,10 +459,10 @@ impl Connection {
             .timeout(HEARTBEAT_INTERVAL);
         match require_success(request.send().await).await {
             // A connection can be used again only once its answer has been read.
-            Ok(response) => response.bytes().await.is_ok(),
+            Ok(response) => response.bytes().await.ok().map(Vec::from),
             Err(why) => {
                 tracing::debug!(route, why, "Fusebox did not take a message");
-                false
+                None
             }
         }
     }

@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use fusebox_engine::{AdmissionPermit, AdmissionRequest, AgentState, Quota, Rejected, Tick};
+use fusebox_engine::{AdmissionPermit, AdmissionRequest, AgentState, BucketLevel, Rejected, Tick};
 use fusebox_shared::counters::Served;
 
 use crate::{clock::Clock, scope::Deadline};
@@ -25,7 +25,7 @@ pub struct RequestGuard {
     is_stream: bool,
     is_counted: bool,
     pub deadline: Option<Deadline>,
-    pub quota: Option<Quota>,
+    pub level: Option<BucketLevel>,
 }
 
 impl Admission {
@@ -50,7 +50,7 @@ impl Admission {
             is_stream,
             is_counted: false,
             deadline,
-            quota: permit.quota,
+            level: permit.level,
             permit: Some(permit),
         })
     }

@@ -10,9 +10,9 @@ mod refusal;
 
 use std::{
     fmt,
-    hash::{BuildHasher, Hash, RandomState},
+    hash::{BuildHasher, Hash},
     sync::{
-        Arc, LazyLock,
+        Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     task::{Context, Poll},
@@ -26,6 +26,7 @@ pub use grpc::{GrpcBody, GrpcInbound, GrpcInboundLayer};
 use http::{HeaderName, Request, Response, request::Parts};
 use tokio::time::timeout_at;
 use tower::{Layer, Service};
+use xxhash_rust::xxh3::Xxh3DefaultBuilder;
 
 use crate::{
     clock::Clock,
@@ -35,9 +36,6 @@ use crate::{
     scope::Scope,
     switch::Switch,
 };
-
-/// All layers share one hasher, so that a key has the same rate limit bucket on every route.
-static KEY_HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 /// How important a request is. When a service is overloaded, it refuses less important requests
 /// first.
@@ -129,10 +127,13 @@ impl InboundLayer {
     }
 
     /// Sets the function that gives each request its key for a rate limit with `per_key: true`.
-    /// Without this, all requests share one bucket.
+    /// Without this, all requests share one bucket. For a quota, every instance must give a key the
+    /// same type, so that it has the same hash.
     pub fn key<K: Hash>(self, extract: impl Fn(&Parts) -> K + Send + Sync + 'static) -> Self {
         Self {
-            key: Some(Arc::new(move |head| KEY_HASHER.hash_one(extract(head)))),
+            key: Some(Arc::new(move |head| {
+                Xxh3DefaultBuilder::new().hash_one(extract(head))
+            })),
             ..self
         }
     }
@@ -274,11 +275,11 @@ impl<F: Future<Output = Result<Response<R>, E>>, R, E> Started<F> {
         };
         let Ok(result) = result else {
             let mut response = refusal::plain(RejectReason::Deadline);
-            refusal::add_rate_limit_headers(guard.quota, response.headers_mut());
+            refusal::add_rate_limit_headers(guard.level, response.headers_mut());
             return own_reply(response);
         };
         let mut response = result?;
-        refusal::add_rate_limit_headers(guard.quota, response.headers_mut());
+        refusal::add_rate_limit_headers(guard.level, response.headers_mut());
         let is_degraded = degraded.load(Relaxed) || response.headers().contains_key(DEGRADED);
         Ok(Reply::Service {
             response,

@@ -1,19 +1,19 @@
 //! Builds the response to a request that the inbound layer did not serve, and the headers that
 //! tell a caller about its rate limit.
 
-use fusebox_engine::{Quota, RejectReason, Rejected};
+use fusebox_engine::{BucketLevel, RejectReason, Rejected};
 use fusebox_shared::policy::DegradedResponse;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 
 use crate::http::{DEGRADED, REJECTED, proxy::problem_response};
 
 /// Adds the `RateLimit-*` headers, if the service has a rate limit.
-pub fn add_rate_limit_headers(quota: Option<Quota>, headers: &mut HeaderMap) {
-    let Some(Quota {
+pub fn add_rate_limit_headers(level: Option<BucketLevel>, headers: &mut HeaderMap) {
+    let Some(BucketLevel {
         limit,
         remaining,
         reset,
-    }) = quota
+    }) = level
     else {
         return;
     };
@@ -30,7 +30,7 @@ pub fn add_rate_limit_headers(quota: Option<Quota>, headers: &mut HeaderMap) {
 
 /// Builds the response to a request that was refused.
 pub fn response(rejected: Rejected) -> Response<String> {
-    let Rejected { why, quota, .. } = rejected;
+    let Rejected { why, level, .. } = rejected;
     let status = StatusCode::from_u16(why.status()).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
     let detail = match why {
         RejectReason::Deadline => "The request ran out of time.",
@@ -45,7 +45,7 @@ pub fn response(rejected: Rejected) -> Response<String> {
     if let Some(seconds) = rejected.retry_after_seconds() {
         headers.insert(header::RETRY_AFTER, seconds.into());
     }
-    add_rate_limit_headers(quota, headers);
+    add_rate_limit_headers(level, headers);
     response
 }
 
@@ -54,7 +54,7 @@ pub fn plain(why: RejectReason) -> Response<String> {
     response(Rejected {
         why,
         retry_after: None,
-        quota: None,
+        level: None,
     })
 }
 

@@ -126,8 +126,12 @@ impl Simulator {
                 rounds[round].push(edges.len());
 
                 let shared = Arc::new(settings.clone());
-                let new_state =
-                    |_| DependencyState::new(shared.clone(), Overrides::default(), Tick::START);
+                let new_state = |_| {
+                    let mut state =
+                        DependencyState::new(shared.clone(), Overrides::default(), Tick::START);
+                    state.set_quota_shares(name, |_| Some(capacity.quota_share), Tick::START);
+                    state
+                };
                 edges.push(Edge {
                     name: format!("{} → {name}", node.name),
                     dependency: name.clone(),
@@ -139,7 +143,7 @@ impl Simulator {
                 });
             }
             let instances = (0..capacity.instances)
-                .map(|_| Instance::new(node.policy))
+                .map(|_| Instance::new(node.policy, capacity))
                 .collect();
             services.push(Service {
                 name: node.name.clone(),

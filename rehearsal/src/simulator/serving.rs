@@ -1,6 +1,8 @@
 //! The inbound half of a simulated service. A request goes through the agent's
 //! [`AdmissionController`], waits for a worker, does its own work, makes its calls and is answered.
 
+use crate::workload::Capacity;
+use fusebox_shared::quota::{QuotaId, QuotaShare, QuotaShares};
 use std::{collections::VecDeque, f64::consts::TAU, time::Duration};
 
 use fusebox_engine::{
@@ -63,13 +65,23 @@ impl Reply {
 }
 
 impl Instance {
-    pub fn new(policy: Option<&Policy>) -> Self {
+    pub fn new(policy: Option<&Policy>, capacity: Capacity) -> Self {
         let inbound = policy
             .map(|policy| policy.inbound.clone())
             .unwrap_or_default();
         let slos = policy.map(|policy| policy.slos.clone()).unwrap_or_default();
         let mut admission = AdmissionController::default();
         admission.reconfigure(inbound, &slos, None, Tick::START);
+        let own = QuotaShare {
+            quota: QuotaId::default(),
+            share: capacity.quota_share,
+        };
+        let shares = QuotaShares {
+            shares: vec![own],
+            instances: capacity.instances,
+            next_ms: 0,
+        };
+        admission.set_quota_shares(&shares, Tick::START);
         Self {
             admission,
             busy_workers: 0,

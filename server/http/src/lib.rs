@@ -64,6 +64,7 @@ pub fn routes(app: &App) -> Routes {
                 routes!(agents::stream_snapshots),
                 routes!(agents::acknowledge),
                 routes!(agents::report),
+                routes!(agents::ask_for_shares),
                 routes!(agents::sign_off),
                 routes!(relays::stream_environment),
             ],

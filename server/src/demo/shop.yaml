@@ -40,6 +40,8 @@ dependencies:
     timeout: 1s
     breaker: { window: 10s, min_calls: 10, open_for: 5s }
     bulkhead: { max_concurrent: 30, adaptive: true }
+    # The payment provider allows this much to all instances together.
+    rate_limit: { rate: 200/s, scope: fleet }
     # The payments service speaks gRPC, in which a method is a path.
     routes:
       - { name: charge, match: /shop.Payments/Charge, idempotent: keyed }

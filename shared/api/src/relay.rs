@@ -3,7 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use fusebox_shared::{Name, control::ControlState, protocol::Snapshot, string_enum, wire};
+use fusebox_shared::{
+    Name, control::ControlState, protocol::Snapshot, quota::QuotaShares, string_enum, wire,
+};
 use serde_json::Value;
 
 /// The event that carries every [`RelayedToken`] of the environment.
@@ -21,6 +23,7 @@ string_enum! {
         Ack = "ack",
         Report = "report",
         Conflict = "conflict",
+        Quotas = "quotas",
         SignOff = "sign_off",
     }
 }
@@ -74,9 +77,17 @@ wire! {
         pub revision: u64,
     }
 
-    /// The answer to a batch. Every message that it does not list was accepted.
-    pub struct RelayedRefusals {
+    /// The answer to a batch. Every message that `refused` does not list was accepted.
+    pub struct RelayedAnswers {
         pub refused: Vec<RelayedRefusal>,
+        /// The answer to each `quotas` message that was accepted.
+        pub shares: Vec<RelayedShares>,
+    }
+
+    pub struct RelayedShares {
+        /// The message's position in the batch, from 0.
+        pub index: usize,
+        pub answer: QuotaShares,
     }
 
     pub struct RelayedRefusal {

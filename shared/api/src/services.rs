@@ -18,7 +18,7 @@ use fusebox_shared::{
 
 use crate::{
     ActiveOverride, AdaptiveLimit, AgentCounts, Asset, Conflict, ControlView, Dependency, Edge,
-    Health, Inbound, Outlier, Provenance, RolloutSummary, ServiceState, SloStatus, Stepping,
+    Health, Inbound, Outlier, Provenance, Quota, RolloutSummary, ServiceState, SloStatus, Stepping,
     SwitchUse, TargetHealth, Traffic, Unenforced, state_in_words, strongest_for,
 };
 
@@ -132,6 +132,9 @@ wire! {
         /// The adaptive concurrency limits that live agents report.
         #[serde(default)]
         pub adaptive_limits: Vec<AdaptiveLimit>,
+        /// The quotas that agents are asking for shares of, and then the five busiest keys.
+        #[serde(default)]
+        pub quotas: Vec<Quota>,
         pub unenforced: Vec<Unenforced>,
         /// The calls in the last minute to every dependency that is declared or reported.
         pub calls: Vec<Edge>,

@@ -92,6 +92,7 @@ static WITH_EVERY_FIELD: LazyLock<ParsedPolicy> = LazyLock::new(|| {
         _ if field.path == "budget" => None,
         // These are listed among a policy's settings only if they differ from their defaults.
         _ if field.path == "idle_timeout" => Some("1s"),
+        _ if field.path == "scope" => Some("fleet"),
         _ if ["per_partition", "coalesce", "stream", "adaptive"].contains(&field.path) => {
             Some("true")
         }

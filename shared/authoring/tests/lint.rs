@@ -357,7 +357,36 @@ fn each_rule_has_a_case_that_fires_and_one_that_just_does_not() {
         .iter()
         .filter(|rule| cases.iter().all(|case| case.0 != **rule))
         .collect();
-    assert_eq!(untested, [&BulkheadTooSmall], "which the next test has");
+    assert_eq!(
+        untested,
+        [&BulkheadTooSmall, &QuotaTooSmall],
+        "which the next tests have"
+    );
+}
+
+#[test]
+fn a_quota_is_too_small_only_if_its_instances_must_take_turns() {
+    let messages = |limit: &str| {
+        let text = format!("service: a\ninbound: {{ rate_limit: {{ {limit} }} }}");
+        Vec::from_iter(
+            of_rule(&text, Rule::QuotaTooSmall)
+                .into_iter()
+                .map(|finding| finding.message),
+        )
+    };
+    assert_eq!(
+        messages("rate: 5/s, scope: fleet"),
+        [
+            "Its quota of 5/s can be shared by 2 instances at once, and 3 run. They will take turns, and the others will refuse every call. Raise burst to 3."
+        ]
+    );
+    for limit in [
+        "rate: 5/s",
+        "rate: 5/s, scope: fleet, burst: 3",
+        "rate: 8/s, scope: FLEET",
+    ] {
+        assert_eq!(messages(limit), [""; 0], "{limit}");
+    }
 }
 
 #[test]

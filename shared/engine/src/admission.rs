@@ -13,7 +13,6 @@
 
 use std::{
     collections::BTreeMap,
-    num::NonZero,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -25,19 +24,20 @@ use fusebox_shared::{
     Name,
     counters::Served,
     histogram::Histogram,
-    limits::RATE_KEYS,
     policy::{Degraded, Inbound, Slo},
     priority::Priority,
     protocol::{InboundStatus, Share},
+    quota::{QuotaShares, QuotaUse},
 };
-use lru::LruCache;
+
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::{
     adaptive::{AdaptiveLimit, Ending, ProbePhase},
+    inbound_rate::InboundRate,
     occupancy::Occupancy,
+    rate_limiter::BucketLevel,
     tick::Tick,
-    token_bucket::TokenBucket,
 };
 
 /// A priority's reserve is kept free for this long after the priority needed it.
@@ -89,21 +89,12 @@ pub struct AdmissionRequest {
     pub allowed: Option<Duration>,
 }
 
-/// The state of a request's token bucket, for the rate-limit headers.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Quota {
-    pub limit: u32,
-    pub remaining: u32,
-    /// The time until the bucket is full.
-    pub reset: Duration,
-}
-
 /// What a request in progress holds. It must be given to [`AdmissionController::finish`].
 #[derive(Debug)]
 #[must_use]
 pub struct AdmissionPermit {
     pub deadline: Tick,
-    pub quota: Option<Quota>,
+    pub level: Option<BucketLevel>,
     priority: Priority,
     started_at: Tick,
     /// When the policy's own deadline passes, whatever the caller allows.
@@ -115,7 +106,7 @@ pub struct AdmissionPermit {
 pub struct Rejected {
     pub why: RejectReason,
     pub retry_after: Option<Duration>,
-    pub quota: Option<Quota>,
+    pub level: Option<BucketLevel>,
 }
 
 impl Rejected {
@@ -143,6 +134,7 @@ fn adaptive_load(priorities: &[PriorityState]) -> u32 {
         .sum()
 }
 
+#[derive(Default)]
 pub struct AdmissionController {
     settings: Arc<Inbound>,
     /// An override sheds this priority and the less important ones.
@@ -151,36 +143,13 @@ pub struct AdmissionController {
     adaptive: Option<AdaptiveLimit>,
     probe_phase: ProbePhase,
     time_in_flight: Occupancy,
-    buckets: LruCache<Option<u64>, TokenBucket>,
+    rate: Option<InboundRate>,
     served: [u64; Served::ALL.len()],
     /// Each SLO, with its share of bad requests.
     slos: BTreeMap<Name, (Slo, Share)>,
     /// The totals of SLOs that have left the policy. They must not fall if one comes back.
     removed_slos: BTreeMap<Name, Share>,
     latency: Histogram,
-}
-
-impl Default for AdmissionController {
-    fn default() -> Self {
-        // The bound is set afterwards, so that a service with no keys reserves no memory for them.
-        let mut buckets = LruCache::unbounded();
-        if let Some(max_keys) = NonZero::new(RATE_KEYS) {
-            buckets.resize(max_keys);
-        }
-        Self {
-            settings: Arc::default(),
-            shed_from: None,
-            priorities: Default::default(),
-            adaptive: None,
-            probe_phase: ProbePhase::default(),
-            time_in_flight: Occupancy::default(),
-            buckets,
-            served: Default::default(),
-            slos: BTreeMap::new(),
-            removed_slos: BTreeMap::new(),
-            latency: Histogram::default(),
-        }
-    }
 }
 
 impl AdmissionController {
@@ -191,14 +160,9 @@ impl AdmissionController {
         shed_from: Option<Priority>,
         now: Tick,
     ) {
-        match &settings.rate_limit {
-            None => self.buckets.clear(),
-            Some(limit) if self.settings.rate_limit.as_ref() != Some(limit) => {
-                for (_, bucket) in &mut self.buckets {
-                    bucket.set_rate(limit.into(), now);
-                }
-            }
-            Some(_) => {}
+        match (&mut self.rate, settings.rate_limit.clone()) {
+            (Some(rate), Some(limit)) => rate.reconfigure(limit, now),
+            (_, limit) => self.rate = limit.map(|limit| InboundRate::new(limit, now)),
         }
         for (name, (_, bad)) in std::mem::take(&mut self.slos) {
             self.removed_slos.insert(name, bad);
@@ -276,7 +240,7 @@ impl AdmissionController {
             Err(Rejected {
                 why,
                 retry_after,
-                quota: None,
+                level: None,
             })
         };
         let priority = request.priority;
@@ -297,10 +261,10 @@ impl AdmissionController {
             }
             return reject(RejectReason::Overload, Some(SHED_RETRY_AFTER));
         }
-        let quota = self.take_tokens(request, now)?;
+        let level = self.take_tokens(request, now)?;
         Ok(AdmissionPermit {
             deadline,
-            quota,
+            level,
             priority,
             started_at: now,
             times_out_at,
@@ -348,32 +312,30 @@ impl AdmissionController {
         &mut self,
         request: &AdmissionRequest,
         now: Tick,
-    ) -> Result<Option<Quota>, Rejected> {
-        let Some(limit) = &self.settings.rate_limit else {
+    ) -> Result<Option<BucketLevel>, Rejected> {
+        let Some(rate) = &mut self.rate else {
             return Ok(None);
         };
-        // A request that costs more than the burst takes a full bucket, or it could never be
-        // served.
-        let cost = request.cost.min(limit.burst);
-        let key = request.key.filter(|_| limit.per_key);
-        let bucket = self
-            .buckets
-            .get_or_insert_mut(key, || TokenBucket::full(limit.into(), now));
-        let is_allowed = bucket.try_take(cost, now);
-        let remaining = bucket.refill(now);
-        let quota = Some(Quota {
-            limit: limit.burst,
-            remaining,
-            reset: bucket.time_until(limit.burst),
-        });
-        if is_allowed {
-            Ok(quota)
-        } else {
-            Err(Rejected {
+        match rate.try_take(request.key, request.cost, now) {
+            (Ok(()), level) => Ok(Some(level)),
+            (Err(wait), level) => Err(Rejected {
                 why: RejectReason::RateLimit,
-                retry_after: Some(bucket.time_until(cost)),
-                quota,
-            })
+                retry_after: Some(wait),
+                level: Some(level),
+            }),
+        }
+    }
+
+    pub(crate) fn quota_uses(&mut self, now: Tick) -> Vec<QuotaUse> {
+        self.rate
+            .as_mut()
+            .map(|rate| rate.report(now))
+            .unwrap_or_default()
+    }
+
+    pub fn set_quota_shares(&mut self, shares: &QuotaShares, now: Tick) {
+        if let Some(rate) = &mut self.rate {
+            rate.set_shares(shares, now);
         }
     }
 

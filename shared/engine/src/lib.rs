@@ -22,10 +22,12 @@ mod bulkhead;
 mod config;
 mod dependency;
 mod execution;
+mod inbound_rate;
 mod latency;
 mod measurements;
 mod occupancy;
 mod outcome;
+mod rate_limiter;
 mod registry;
 mod state;
 mod switches;
@@ -36,12 +38,12 @@ mod token_bucket;
 mod window;
 
 pub use admission::{
-    AdmissionController, AdmissionPermit, AdmissionRequest, Quota, RejectReason, Rejected,
-    SharedAdmission,
+    AdmissionController, AdmissionPermit, AdmissionRequest, RejectReason, Rejected, SharedAdmission,
 };
 pub use dependency::{Assignment, AttemptPermit, DependencyState, Overrides};
 pub use execution::{CallOptions, Execution, Host, Leg, Step};
 pub use outcome::{FailureCause, Outcome, Refusal, Rejection};
+pub use rate_limiter::BucketLevel;
 pub use registry::SharedDependency;
 pub use state::{AgentState, Event, Identity, WarningTopic};
 pub use switches::{Positions, SwitchTable};

@@ -16,6 +16,7 @@ use fusebox_shared::{
     Name,
     limits::{DEPENDENCIES, REPORTED_SLICES, UNDECLARED_DEPENDENCIES},
     protocol::{Capability, DependencyStatus, Transition},
+    quota::{QuotaShares, QuotaUse},
     text::{quoted, truncate},
 };
 use parking_lot::Mutex;
@@ -129,6 +130,9 @@ pub(crate) struct DependencyRegistry {
     config: EffectiveConfig,
     probe_phase: ProbePhase,
     dependencies: BTreeMap<Name, Arc<SharedDependency>>,
+    /// Dependencies with a quota that the service has not asked for yet. They get their shares
+    /// before their first call.
+    prepared: BTreeMap<Name, Arc<SharedDependency>>,
     /// What was wrong with the first name that could not be registered.
     first_unregistered: Option<String>,
 }
@@ -140,6 +144,18 @@ impl DependencyRegistry {
         if let Some(dependency) = self.dependencies.get(name) {
             return dependency.clone();
         }
+        let dependency = self
+            .prepared
+            .remove(name)
+            .unwrap_or_else(|| self.create(name, now));
+        match self.check_name(name) {
+            Ok(name) => _ = self.dependencies.insert(name, dependency.clone()),
+            Err(why) => _ = self.first_unregistered.get_or_insert(why),
+        }
+        dependency
+    }
+
+    fn create(&self, name: &str, now: Tick) -> Arc<SharedDependency> {
         let state =
             DependencyState::new(self.config.settings(name), self.config.overrides(name), now);
         let dependency = Arc::new(SharedDependency {
@@ -150,11 +166,11 @@ impl DependencyRegistry {
             adapter_state: OnceLock::new(),
         });
         dependency.reconfigure(&self.config, self.probe_phase, now, drop);
-        match self.check_name(name) {
-            Ok(name) => _ = self.dependencies.insert(name, dependency.clone()),
-            Err(why) => _ = self.first_unregistered.get_or_insert(why),
-        }
         dependency
+    }
+
+    fn all(&self) -> impl Iterator<Item = (&Name, &Arc<SharedDependency>)> {
+        self.dependencies.iter().chain(&self.prepared)
     }
 
     fn check_name(&self, text: &str) -> Result<Name, String> {
@@ -185,18 +201,58 @@ impl DependencyRegistry {
     /// Applies a configuration, and returns the breaker transitions that it caused.
     pub fn reconfigure(&mut self, config: EffectiveConfig, now: Tick) -> Vec<(String, Transition)> {
         let mut transitions = Vec::new();
-        for dependency in self.dependencies.values() {
+        for (_, dependency) in self.all() {
             dependency.reconfigure(&config, self.probe_phase, now, |transition| {
                 transitions.push(transition)
             });
         }
         self.config = config;
+        self.prepare_quotas(now);
         transitions
+    }
+
+    fn prepare_quotas(&mut self, now: Tick) {
+        self.prepared.retain(|name, _| self.config.declares(name));
+        let Some(policy) = self.config.policy.clone() else {
+            return;
+        };
+        for (name, settings) in &policy.dependencies {
+            let mut limits = settings
+                .with_routes()
+                .filter_map(|own| own.rate_limit.as_ref());
+            let is_known = self.dependencies.contains_key(name) || self.prepared.contains_key(name);
+            if !is_known && limits.any(|limit| limit.is_quota()) {
+                self.prepared.insert(name.clone(), self.create(name, now));
+            }
+        }
+    }
+
+    pub fn has_quotas(&self) -> bool {
+        self.config
+            .policy
+            .as_ref()
+            .is_some_and(|policy| policy.quotas().next().is_some())
+    }
+
+    pub fn quota_uses(&self, now: Tick) -> Vec<QuotaUse> {
+        self.all()
+            .flat_map(|(name, dependency)| dependency.state.0.lock().quota_uses(name, now))
+            .collect()
+    }
+
+    pub fn set_quota_shares(&self, shares: &QuotaShares, now: Tick) {
+        for (name, dependency) in self.all() {
+            dependency
+                .state
+                .0
+                .lock()
+                .set_quota_shares(name, |quota| shares.get(quota), now);
+        }
     }
 
     pub fn set_probe_phase(&mut self, phase: ProbePhase, now: Tick) {
         self.probe_phase = phase;
-        for dependency in self.dependencies.values() {
+        for (_, dependency) in self.all() {
             dependency.state.0.lock().set_probe_phase(phase, now);
         }
     }

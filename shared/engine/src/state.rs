@@ -13,8 +13,9 @@ use std::{
 use fusebox_shared::{
     Name, Time,
     labels::Labels,
-    limits::SWITCHES,
+    limits::{REPORTED_QUOTAS, SWITCHES},
     protocol::{Ack, Origin, POLICY_LEVEL, Rejection, Snapshot, Status, Transition},
+    quota::{QuotaReport, QuotaShares},
     text::truncate,
     time::humanize,
 };
@@ -323,6 +324,26 @@ impl AgentState {
     /// Takes the events that have happened since the last call, with the oldest first.
     pub fn take_events(&self) -> VecDeque<Event> {
         std::mem::take(&mut self.inner.lock().events)
+    }
+
+    /// Returns the request for this agent's shares, or `None` if its policy has no quota.
+    pub fn quota_report(&self, now: Tick) -> Option<QuotaReport> {
+        if !self.registry.lock().has_quotas() {
+            return None;
+        }
+        let mut quotas = self.admission.lock().quota_uses(now);
+        quotas.extend(self.registry.lock().quota_uses(now));
+        quotas.truncate(REPORTED_QUOTAS);
+        Some(QuotaReport {
+            boot: self.boot.clone(),
+            quotas,
+        })
+    }
+
+    /// Applies the answer to the last [`quota_report`](Self::quota_report).
+    pub fn set_quota_shares(&self, shares: &QuotaShares, now: Tick) {
+        self.admission.lock().set_quota_shares(shares, now);
+        self.registry.lock().set_quota_shares(shares, now);
     }
 
     /// Returns the status to report. Calls go on meanwhile, so it reads `clock` again under each

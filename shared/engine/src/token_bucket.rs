@@ -32,6 +32,21 @@ impl From<&RateLimit> for BucketRate {
     }
 }
 
+impl BucketRate {
+    /// Returns a fraction of this rate. Any fraction above zero has room for a whole token.
+    pub fn part(self, share: f64) -> Self {
+        let burst = if share > 0.0 {
+            (self.burst * share).max(1.0)
+        } else {
+            0.0
+        };
+        Self {
+            per_second: self.per_second * share,
+            burst,
+        }
+    }
+}
+
 impl From<&Budget> for BucketRate {
     fn from(budget: &Budget) -> Self {
         Self {
@@ -57,6 +72,23 @@ impl TokenBucket {
         }
     }
 
+    pub fn empty(rate: BucketRate, now: Tick) -> Self {
+        Self {
+            rate,
+            tokens: 0.0,
+            refilled_at: now,
+        }
+    }
+
+    pub fn burst(&self) -> u32 {
+        self.rate.burst as u32
+    }
+
+    /// Returns the tokens that must be there for an action of this cost.
+    pub fn needed_for(&self, cost: u32) -> u32 {
+        cost.min(self.burst().max(1))
+    }
+
     /// Changes the rate. The time that has already passed counts at the old one.
     pub fn set_rate(&mut self, rate: BucketRate, now: Tick) {
         self.refill(now);
@@ -75,9 +107,10 @@ impl TokenBucket {
         self.tokens = self.rate.burst.min(self.tokens + tokens);
     }
 
-    /// Takes `cost` tokens if it holds that many, and returns whether it did.
+    /// Takes `cost` tokens if it holds that many, and returns whether it did. If the bucket is too
+    /// small ever to hold them, it must be full, and it then owes the rest.
     pub fn try_take(&mut self, cost: u32, now: Tick) -> bool {
-        let has_enough = self.refill(now) >= cost;
+        let has_enough = self.refill(now) >= self.needed_for(cost);
         if has_enough {
             self.tokens -= f64::from(cost);
         }

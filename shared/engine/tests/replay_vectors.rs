@@ -136,6 +136,7 @@ impl Runner {
         let mut result = match event["do"].as_str().unwrap() {
             "snapshot" => self.snapshot(event, now),
             "admit" => self.admit(event, now),
+            "shares" => self.shares(event, now),
             "served" => {
                 let permit = self
                     .requests
@@ -198,6 +199,32 @@ impl Runner {
         json!({ "policy_rejected": ack.policy_rejected.is_some(), "overrides_rejected": rejected })
     }
 
+    fn shares(&self, event: &Value, now: Tick) -> Value {
+        let mut uses = self.agent.quota_report(now).unwrap().quotas;
+        uses.sort_by_key(|own| own.quota.clone());
+        let mut quotas = Vec::new();
+        for own in uses {
+            let name = own
+                .quota
+                .dependency
+                .map(|name| name.to_string())
+                .or(own.quota.key);
+            let [demand, used] =
+                [own.demand, own.used].map(|rate| (rate * 1000.0).round() / 1000.0);
+            quotas.push(json!([
+                name.unwrap_or("inbound".into()),
+                own.share,
+                demand,
+                used
+            ]));
+        }
+        if let Some(answer) = event.get("answer") {
+            self.agent
+                .set_quota_shares(&from_value(answer.clone()).unwrap(), now);
+        }
+        json!({ "quotas": quotas })
+    }
+
     fn admit(&mut self, event: &Value, now: Tick) -> Value {
         self.agent.admission.mark_in_use(true);
         let request = AdmissionRequest {
@@ -207,13 +234,13 @@ impl Runner {
             allowed: duration(&event["allowed"]),
         };
         let result = self.agent.admission.lock().admit(request, now);
-        let quota = result
+        let level = result
             .as_ref()
-            .map_or_else(|rejected| rejected.quota, |permit| permit.quota);
+            .map_or_else(|rejected| rejected.level, |permit| permit.level);
         let mut answer = json!({
             "admitted": result.is_ok(),
-            "remaining": quota.map(|quota| quota.remaining),
-            "reset": quota.map(|quota| millis(quota.reset)),
+            "remaining": level.map(|level| level.remaining),
+            "reset": level.map(|level| millis(level.reset)),
         });
         match result {
             Ok(permit) => {

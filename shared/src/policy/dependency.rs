@@ -115,7 +115,7 @@ pub fn call_settings(
         .or(settings.breaker);
     settings.bulkhead = block.optional("bulkhead", bulkhead).or(settings.bulkhead);
     settings.rate_limit = block
-        .optional("rate_limit", rate_limit(&["rate", "burst"]))
+        .optional("rate_limit", rate_limit(&["rate", "burst", "scope"]))
         .or(settings.rate_limit);
     settings.retry = if is_dropped("retry") {
         None

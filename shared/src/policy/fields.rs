@@ -90,6 +90,9 @@ const NONE: Absent = Means("none");
 const FLAG: Kind = Choice(&["true", "false"]);
 const COUNT: Kind = Integer(1, MAX_COUNT);
 
+const SCOPE: Kind = Choice(&["instance", "fleet"]);
+const SCOPE_HELP: &str = "Each instance has the whole rate, or the fleet shares it by demand.";
+const BURST: Absent = Means("1 s, or 0.4 s for a fleet");
 const ADAPTIVE_HELP: &str = "If true, the limit follows latency, and stays below any maximum.";
 
 const SERVICE: &[Group] = &[Group {
@@ -127,8 +130,9 @@ const INBOUND: &[Group] = &[
         block: "rate_limit",
         title: "Rate limit",
         fields: fields! {
-            "rate", "Rate", Rate, Required("200/s"), "For each instance.";
-            "burst", "Burst", COUNT, Means("1 s of the rate"), "Requests that may come together.";
+            "rate", "Rate", Rate, Required("200/s"), "Requests that may be admitted.";
+            "scope", "Scope", SCOPE, Default("instance"), SCOPE_HELP;
+            "burst", "Burst", COUNT, BURST, "Requests that may come together.";
             "per_key", "For each key", FLAG, Default("false"), "Each rate-limit key has a limit of its own.";
         },
     },
@@ -196,8 +200,9 @@ const RATE_LIMIT: Group = Group {
     block: "rate_limit",
     title: "Rate limit",
     fields: fields! {
-        "rate", "Rate", Rate, Required("200/s"), "Attempts from each instance.";
-        "burst", "Burst", COUNT, Means("1 s of the rate"), "Attempts that may go together.";
+        "rate", "Rate", Rate, Required("200/s"), "Attempts that may be sent.";
+        "scope", "Scope", SCOPE, Default("instance"), SCOPE_HELP;
+        "burst", "Burst", COUNT, BURST, "Attempts that may go together.";
     },
 };
 

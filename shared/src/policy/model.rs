@@ -75,6 +75,17 @@ impl Policy {
         self.dependencies.get(owner).or_else(route)
     }
 
+    /// Returns each quota with its dependency or route. The inbound one has none.
+    pub fn quotas(&self) -> impl Iterator<Item = (Option<&Name>, &RateLimit)> {
+        let dependencies = self.dependencies.iter();
+        let own_routes = self.routes().filter(|route| route.has_own_rate_limit);
+        let calls = dependencies.chain(own_routes.map(|route| (&route.full_name, &route.settings)));
+        std::iter::once((None, &self.inbound.rate_limit))
+            .chain(calls.map(|(name, settings)| (Some(name), &settings.rate_limit)))
+            .filter_map(|(name, limit)| Some((name, limit.as_ref()?)))
+            .filter(|(_, limit)| limit.is_quota())
+    }
+
     /// Returns the dependency that a [slice] belongs to.
     pub fn dependency_of<'a>(&self, slice: &'a str) -> &'a str {
         slice::dependency_of(slice, |name| self.dependencies.contains_key(name))
@@ -149,6 +160,31 @@ pub struct RateLimit {
     pub burst: u32,
     /// Only an inbound limit can be per key.
     pub per_key: bool,
+    pub scope: Scope,
+}
+
+string_enum! {
+    /// Whom a rate limit is for. One that is for the whole fleet is called a quota.
+    pub enum Scope {
+        Instance = "instance",
+        Fleet = "fleet",
+    }
+}
+
+impl RateLimit {
+    /// A quota's default burst is this many seconds of its rate, which adds 4% to any 10 s.
+    pub const QUOTA_BURST_SECONDS: f64 = 0.4;
+
+    pub fn is_quota(&self) -> bool {
+        self.scope == Scope::Fleet
+    }
+
+    /// Returns how many instances can hold a share of a quota at once. Each needs room for a whole
+    /// token, and together they may save up no more than the burst.
+    pub fn max_holders(&self) -> u32 {
+        self.burst
+            .max((self.rate.per_second() * Self::QUOTA_BURST_SECONDS) as u32)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -481,5 +517,6 @@ string_enum! {
         UnsafeFallback = "unsafe-fallback",
         BulkheadTooSmall = "bulkhead-too-small",
         TightTimeout = "tight-timeout",
+        QuotaTooSmall = "quota-too-small",
     }
 }

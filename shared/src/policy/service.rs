@@ -101,7 +101,10 @@ fn inbound(field: &Field<'_>, switches: &[&str]) -> Option<Inbound> {
             .unwrap_or(Inbound::default().idle_timeout),
         max_concurrent: block.optional("max_concurrent", integer(1..=MAX_COUNT)),
         adaptive: block.optional("adaptive", flag).unwrap_or(false),
-        rate_limit: block.optional("rate_limit", rate_limit(&["rate", "burst", "per_key"])),
+        rate_limit: block.optional(
+            "rate_limit",
+            rate_limit(&["rate", "burst", "per_key", "scope"]),
+        ),
         idempotency_keep: block.optional("idempotency", idempotency_keep),
         routes: block
             .optional("routes", |field| inbound_routes(field, switches))

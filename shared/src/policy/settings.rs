@@ -57,6 +57,7 @@ impl Collector<'_> {
     fn rate_limit(&mut self, limit: &RateLimit) {
         self.put("rate_limit.rate", &limit.rate);
         self.put("rate_limit.burst", &limit.burst);
+        self.put_optional("rate_limit.scope", limit.is_quota().then_some(limit.scope));
     }
 
     fn waivers(&mut self, waivers: &Waivers) {

@@ -3,7 +3,7 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use super::{RateLimit, Rule, Waivers};
+use super::{RateLimit, Rule, Scope, Waivers};
 use crate::{
     Name,
     document::Field,
@@ -107,11 +107,19 @@ pub fn rate_limit(known: &'static [&'static str]) -> impl Fn(&Field<'_>) -> Opti
         });
         let burst = block.optional("burst", integer(1..=MAX_COUNT));
         let per_key = block.optional("per_key", flag).unwrap_or(false);
+        let scope = block
+            .optional("scope", |field| field.keyword(str::parse))
+            .unwrap_or(Scope::Instance);
         let rate = rate?;
+        let usual_burst = match scope {
+            Scope::Instance => rate.per_second().ceil(),
+            Scope::Fleet => (rate.per_second() * RateLimit::QUOTA_BURST_SECONDS).max(1.0),
+        };
         Some(RateLimit {
             rate,
-            burst: burst.unwrap_or(rate.per_second().ceil() as u32),
+            burst: burst.unwrap_or(usual_burst as u32),
             per_key,
+            scope,
         })
     }
 }

@@ -1,15 +1,18 @@
 //! Fusebox's adaptive limit beside Netflix's concurrency-limits and Envoy's adaptive concurrency
 //! filter, each before the same overloaded service.
 
-mod chart;
 mod limiters;
 mod load;
 
-use std::{ops::Range, path::Path};
+use std::ops::Range;
 
 use load::{PHASE_SECONDS, Request, SECONDS, Service, workers_in};
 
-use crate::{sidecar::proxies::Listening, stage::Stage};
+use crate::{
+    chart::{self, Panel},
+    sidecar::proxies::Listening,
+    stage::Stage,
+};
 
 /// The first half of the calm phase lets the JVM warm up.
 const CALM: Range<usize> = PHASE_SECONDS / 2..PHASE_SECONDS;
@@ -125,7 +128,36 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
             100.0 * refused,
         );
     }
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/adaptive.svg");
-    println!("\nThe chart is in target/adaptive.svg.");
-    chart::draw(&runs, &path)
+    draw(&runs)
+}
+
+fn draw(runs: &[Run]) -> anyhow::Result<()> {
+    let lines = |value: fn(&Run, Range<usize>) -> f64| {
+        let line = |run: &Run| {
+            (
+                run.name,
+                (0..SECONDS)
+                    .map(|second| value(run, second..second + 1))
+                    .collect(),
+            )
+        };
+        runs.iter().map(line).collect()
+    };
+    let panels = [
+        Panel {
+            title: "Requests served each second",
+            top: 500.0,
+            lines: lines(|run, seconds| run.latencies(seconds).len() as f64),
+        },
+        Panel {
+            title: "Their p99 in milliseconds, cut off at 600",
+            top: 600.0,
+            lines: lines(Run::p99),
+        },
+    ];
+    chart::draw(
+        "adaptive",
+        "Overload begins at 20, and capacity is halved from 40 to 60.",
+        &panels,
+    )
 }

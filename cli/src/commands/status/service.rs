@@ -192,7 +192,7 @@ fn print_calls(service: &Service) -> Outcome {
     output::blank_line()
 }
 
-/// Prints one line for each SLO, adaptive limit, outlier, scrape target and setting that is not
+/// Prints one line for each SLO, adaptive limit, quota, outlier, scrape target and setting that is not
 /// enforced.
 fn print_notes(service: &Service) -> Outcome {
     let mut notes = Vec::new();
@@ -214,6 +214,13 @@ fn print_notes(service: &Service) -> Outcome {
     }
     for limit in &service.adaptive_limits {
         notes.push(format!("{}.", limit.sentence(now())));
+    }
+    for quota in &service.quotas {
+        notes.push(format!(
+            "Quota on {}: {}",
+            quota.subject(),
+            quota.sentences()
+        ));
     }
     for outlier in &service.outliers {
         notes.push(format!("{}.", outlier.sentence()));

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use fusebox_api::{TargetHealth, UnreadableLine};
 use fusebox_domain::{
-    fleet::{Fleet, agent_state::AgentState},
+    fleet::{Fleet, agent_state::AgentState, quotas::Grant},
     ids::AgentId,
 };
 use fusebox_shared::{Time, protocol::Status};
@@ -36,6 +36,8 @@ pub enum FleetEvent {
     StillConnected(AgentId),
     /// An agent's last stream to the sending replica has closed.
     Disconnected(AgentId),
+    /// An agent was given these shares of quotas.
+    Quotas { agent: AgentId, grants: Vec<Grant> },
     /// An agent said that it is stopping.
     SignedOff(AgentId),
     /// An operator removed an agent from the fleet.
@@ -90,6 +92,12 @@ impl FleetEvent {
             // An open stream is no sign of life. The gossip records the connection itself.
             Self::StillConnected(_) => {}
             Self::Disconnected(agent) => service.fleet.lock().disconnected(&agent, instant),
+            Self::Quotas { agent, grants } => {
+                let quotas = &mut service.fleet.lock().quotas;
+                for grant in grants {
+                    quotas.record(&agent, grant, instant);
+                }
+            }
             Self::SignedOff(agent) => {
                 wakes_dashboards = service.fleet.lock().sign_off(&agent, instant);
                 service.telemetry.sign_off((&agent).into());

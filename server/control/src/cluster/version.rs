@@ -40,7 +40,7 @@ impl Feature {
             Self::EnvironmentTokens => (2, "Limiting a token of this role to one environment"),
             Self::Routes => (
                 2,
-                "A policy with routes, partitions, streams, adaptive limits, inbound idempotency or a dependency's switch",
+                "A policy with routes, partitions, streams, adaptive limits, quotas, inbound idempotency or a dependency's switch",
             ),
             Self::Guards => (2, "A policy with guards"),
             Self::Lifecycle => (

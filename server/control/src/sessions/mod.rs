@@ -4,6 +4,7 @@
 //! each snapshot, [reports](report) its state every 5 s, and [signs off](sign_off) when it stops.
 //! Nothing here waits for the store in the usual case, so agents are served while it is down.
 
+pub mod quotas;
 pub mod relay_feed;
 pub mod relayed;
 mod subscription;

@@ -7,9 +7,10 @@ use fusebox_domain::{Result, ids::AgentId};
 use fusebox_shared::{
     Name,
     protocol::{Snapshot, Status},
+    quota::{QuotaReport, QuotaShares},
 };
 
-use super::{AgentAddress, admit, record_status, sign_off};
+use super::{AgentAddress, admit, quotas, record_status, sign_off};
 use crate::{cluster::message::FleetEvent, commands::conflicts, writer::Writer};
 
 pub enum AgentMessage {
@@ -17,15 +18,17 @@ pub enum AgentMessage {
     Disconnected(StreamMark),
     Status { status: Box<Status>, is_ack: bool },
     Conflict(Snapshot),
+    Quotas(QuotaReport),
     SignOff { boot: Name },
 }
 
+/// Returns the shares to pass on to the agent, if it asked for any.
 pub async fn record(
     writer: &Arc<Writer>,
     source: &Source,
     address: AgentAddress<'_>,
     message: AgentMessage,
-) -> Result<()> {
+) -> Result<Option<QuotaShares>> {
     let find_service = || {
         writer
             .registry
@@ -54,13 +57,18 @@ pub async fn record(
             writer
                 .cluster
                 .broadcast(&*find_service()?, FleetEvent::Disconnected(agent_id(boot)?));
-            return Ok(());
+            return Ok(None);
         }
         AgentMessage::Conflict(snapshot) => {
-            return conflicts::report(writer, find_service()?, snapshot).await;
+            return conflicts::report(writer, find_service()?, snapshot)
+                .await
+                .map(|()| None);
         }
+        AgentMessage::Quotas(report) => return quotas::grant(writer, address, report).map(Some),
         AgentMessage::SignOff { boot } => {
-            return sign_off(&writer.cluster, &*find_service()?, agent_id(boot)?).await;
+            return sign_off(&writer.cluster, &*find_service()?, agent_id(boot)?)
+                .await
+                .map(|()| None);
         }
     };
     // The agent's stream is open on the relay, so a new process of the same name has not replaced it.
@@ -68,5 +76,5 @@ pub async fn record(
         .fleet
         .lock()
         .record_connected_elsewhere(&connected, Instant::now());
-    Ok(())
+    Ok(None)
 }

@@ -11,6 +11,7 @@ pub mod clock;
 pub mod labels;
 pub mod merge_acks;
 pub mod outdated;
+pub mod quotas;
 mod receipt;
 mod restarts;
 #[cfg(test)]
@@ -30,7 +31,9 @@ use fusebox_shared::{
     protocol::{Revision, STALE_AFTER, Status},
 };
 
-use self::{agent_state::AgentState, restarts::SameNameAgent, unready::UnreadyStarts};
+use self::{
+    agent_state::AgentState, quotas::Quotas, restarts::SameNameAgent, unready::UnreadyStarts,
+};
 use crate::{
     ids::AgentId,
     model::ack_tracker::{AckTracker, PendingAcks},
@@ -52,6 +55,7 @@ pub struct Fleet {
     /// agent back.
     signed_off: BTreeMap<AgentId, Instant>,
     pub unready: UnreadyStarts,
+    pub quotas: Quotas,
     unsaved_roster: bool,
     unsaved_trackers: BTreeSet<u64>,
 }
@@ -92,6 +96,14 @@ impl Fleet {
 
     pub fn tracker(&self, revision: u64) -> Option<&AckTracker> {
         self.trackers.get(&revision).map(|open| &open.tracker)
+    }
+
+    /// Counts the agents that are live, or that may yet reconnect after this server's start.
+    pub fn running(&self, now: Instant) -> u32 {
+        self.agents
+            .values()
+            .filter(|agent| !agent.is_silent(now))
+            .count() as u32
     }
 
     /// Returns when this server learnt of a recent revision.
@@ -384,6 +396,7 @@ impl Fleet {
     }
 
     fn remove(&mut self, id: &AgentId) -> bool {
+        self.quotas.remove(id);
         if self.agents.remove(id).is_none() {
             return false;
         }
@@ -402,6 +415,7 @@ impl Fleet {
         self.signed_off
             .retain(|_, at| now.duration_since(*at) < FORGOTTEN_AFTER);
         self.unready.expire(now);
+        self.quotas.expire(now);
         let has_stale = self.agents.values().any(|agent| agent.is_silent(now));
         for (number, open) in &mut self.trackers {
             let too_old = now.duration_since(open.opened_at) >= FORGOTTEN_AFTER;

@@ -8,7 +8,7 @@
 
 use fusebox_shared::{
     control::ControlKind,
-    policy::Policy,
+    policy::{Policy, RateLimit},
     protocol::{Ack, POLICY_LEVEL, Rejection, Status},
     text::truncate,
 };
@@ -18,12 +18,16 @@ use crate::model::service_revision::ServiceRevision;
 /// Returns the paths of the fields that an agent of level 0 cannot safely ignore.
 pub fn safety_fields(policy: &Policy) -> Vec<String> {
     let inbound = &policy.inbound;
+    let is_quota = |limit: &Option<RateLimit>| limit.as_ref().is_some_and(RateLimit::is_quota);
     let mut fields = Vec::new();
     if !inbound.routes.is_empty() {
         fields.push("inbound.routes".to_owned());
     }
     if inbound.adaptive {
         fields.push("inbound.adaptive".to_owned());
+    }
+    if is_quota(&inbound.rate_limit) {
+        fields.push("inbound.rate_limit.scope".to_owned());
     }
     if inbound.idempotency_keep.is_some() {
         fields.push("inbound.idempotency".to_owned());
@@ -43,6 +47,7 @@ pub fn safety_fields(policy: &Policy) -> Vec<String> {
             ("stream", dependency.stream),
             ("breaker.per_partition", has_partitions),
             ("bulkhead.adaptive", is_adaptive),
+            ("rate_limit.scope", is_quota(&dependency.rate_limit)),
         ] {
             if is_used {
                 fields.push(format!("dependencies.{name}.{field}"));

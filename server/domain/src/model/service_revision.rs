@@ -3,6 +3,7 @@
 //! A value is never changed once it is shared. A change builds the next one, so that readers need
 //! no lock.
 
+use fusebox_shared::{policy::RateLimit, quota::QuotaId};
 use std::{collections::BTreeSet, sync::Arc};
 
 use fusebox_api::{
@@ -264,6 +265,26 @@ impl ServiceRevision {
     /// Returns the stable version's policy.
     pub fn stable_policy(&self) -> Option<&Policy> {
         self.policy.as_ref().map(|stable| &stable.written.policy)
+    }
+
+    /// Looks a quota up in the stable version, and then in the candidate.
+    pub fn quota(&self, quota: &QuotaId) -> Option<&RateLimit> {
+        let candidate = self
+            .rollout
+            .iter()
+            .map(|open| &open.candidate.written.policy);
+        self.stable_policy()
+            .into_iter()
+            .chain(candidate)
+            .find_map(|policy| {
+                let limit = match &quota.dependency {
+                    Some(name) => &policy.call_settings(name)?.rate_limit,
+                    None => &policy.inbound.rate_limit,
+                };
+                limit
+                    .as_ref()
+                    .filter(|limit| limit.is_quota() && (limit.per_key || quota.key.is_none()))
+            })
     }
 
     /// Returns the full names of the routes in the stable version and in the candidate.

@@ -4,6 +4,7 @@
 mod adaptive;
 mod calls;
 pub mod health;
+mod quotas;
 mod unenforced;
 
 use std::{collections::BTreeSet, time::Instant};
@@ -199,6 +200,7 @@ impl View<'_> {
             dependencies,
             inbound: self.inbound(),
             adaptive_limits: self.adaptive_limits(),
+            quotas: self.quotas(),
             unenforced: self.unenforced(),
         }
     }

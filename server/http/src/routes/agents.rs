@@ -17,6 +17,7 @@ use fusebox_domain::{Result, fleet::unknown, ids::AgentId, model::known_revision
 use fusebox_shared::{
     Name,
     protocol::{SignOff, Snapshot, Status},
+    quota::{QuotaReport, QuotaShares},
 };
 use futures_util::StreamExt;
 use serde::Deserialize;
@@ -38,7 +39,9 @@ pub struct SubscribeParams {
 
 /// Whether a request is an acknowledgement or a report, of which thousands can arrive at once.
 pub fn is_status(uri: &Uri) -> bool {
-    uri.path().ends_with("/acks") || uri.path().ends_with("/reports")
+    ["/acks", "/reports", "/quotas"]
+        .iter()
+        .any(|end| uri.path().ends_with(end))
 }
 
 /// Server-sent `snapshot`, `conflict`, `lost` and `heartbeat` events.
@@ -130,6 +133,25 @@ pub async fn report(
     }
     outcome.flatten()?;
     Ok(Json(Done {}))
+}
+
+/// An agent's demand on each quota, sent about every second. The answer has its shares.
+#[utoipa::path(
+    post,
+    path = "/api/v1/envs/{env}/services/{service}/instances/{instance}/quotas",
+    request_body = QuotaReport,
+    responses((status = 200, body = QuotaShares))
+)]
+pub async fn ask_for_shares(
+    State(app): State<App>,
+    path: PathParams,
+    Json(report): Json<QuotaReport>,
+) -> ApiResult<Json<QuotaShares>> {
+    Ok(Json(sessions::quotas::grant(
+        &app.writer,
+        address(&path),
+        report,
+    )?))
 }
 
 /// An agent's notice that it is stopping.

@@ -5,8 +5,8 @@ use axum::{
     response::Response,
 };
 use fusebox_api::relay::{
-    RelayedBatch, RelayedKind, RelayedMessage, RelayedRefusal, RelayedRefusals, RelayedService,
-    SERVICE_EVENT, SYNCED_EVENT, TOKENS_EVENT,
+    RelayedAnswers, RelayedBatch, RelayedKind, RelayedMessage, RelayedRefusal, RelayedService,
+    RelayedShares, SERVICE_EVENT, SYNCED_EVENT, TOKENS_EVENT,
 };
 use fusebox_control::{
     auth::Caller,
@@ -47,13 +47,13 @@ pub async fn stream_environment(
 }
 
 /// The messages of a relay's agents. One that is refused does not stop the others.
-#[utoipa::path(post, path = "/api/v1/envs/{env}/relay/messages", request_body = RelayedBatch, responses((status = 200, body = RelayedRefusals)))]
+#[utoipa::path(post, path = "/api/v1/envs/{env}/relay/messages", request_body = RelayedBatch, responses((status = 200, body = RelayedAnswers)))]
 pub async fn take_batch(
     State(app): State<App>,
     caller: Caller,
     path: PathParams,
     request: Request,
-) -> ApiResult<Json<RelayedRefusals>> {
+) -> ApiResult<Json<RelayedAnswers>> {
     let body = bytes(request).await?;
     let size = body.len().min(REPORT_BYTES);
     let writer = app.writer.clone();
@@ -77,7 +77,7 @@ pub async fn take_batch(
         Result::Ok(join_all(recordings).await)
     };
 
-    let mut refused = Vec::new();
+    let (mut refused, mut shares) = (Vec::new(), Vec::new());
     for (index, outcome) in app
         .capacity
         .process_report(size, ingest)
@@ -85,17 +85,20 @@ pub async fn take_batch(
         .into_iter()
         .enumerate()
     {
-        if let Err(error) = outcome {
-            let error = error.into_details();
-            refused.push(RelayedRefusal {
-                index,
-                status: status_of(error.kind).as_u16(),
-                code: error.code,
-                detail: error.detail,
-            });
+        match outcome {
+            Ok(answer) => shares.extend(answer.map(|answer| RelayedShares { index, answer })),
+            Err(error) => {
+                let error = error.into_details();
+                refused.push(RelayedRefusal {
+                    index,
+                    status: status_of(error.kind).as_u16(),
+                    code: error.code,
+                    detail: error.detail,
+                });
+            }
         }
     }
-    Ok(Json(RelayedRefusals { refused }))
+    Ok(Json(RelayedAnswers { refused, shares }))
 }
 
 fn parse(message: &RelayedMessage, relay: &Name) -> Result<AgentMessage> {
@@ -104,6 +107,7 @@ fn parse(message: &RelayedMessage, relay: &Name) -> Result<AgentMessage> {
         RelayedKind::Connected => AgentMessage::Connected(Json::parse(body)?),
         RelayedKind::Disconnected => AgentMessage::Disconnected(Json::parse(body)?),
         RelayedKind::Conflict => AgentMessage::Conflict(Json::parse(body)?),
+        RelayedKind::Quotas => AgentMessage::Quotas(Json::parse(body)?),
         RelayedKind::SignOff => AgentMessage::SignOff {
             boot: Json::<SignOff>::parse(body)?.boot,
         },

@@ -267,7 +267,10 @@ pub fn blocks(
                 &input.value
             };
             if !section.is_route() {
-                input.note = notes::note(section, &field_keys, value, observed).unwrap_or_default();
+                let scope = draft.shown(&[parent, &["scope"]].concat());
+                let is_for_fleet = scope.eq_ignore_ascii_case("fleet");
+                input.note = notes::note(section, &field_keys, value, is_for_fleet, observed)
+                    .unwrap_or_default();
             }
             inputs.push(input);
         }

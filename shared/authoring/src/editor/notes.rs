@@ -32,11 +32,12 @@ fn rate(flow: &Flow) -> String {
 }
 
 /// Returns the note for one field. `keys` lead from the section to the field, and `value` is what
-/// was typed, or else the default.
+/// was typed, or else the default. `is_for_fleet` says whether its block has `scope: fleet`.
 pub fn note(
     section: Section<'_>,
     keys: &[&str],
     value: &str,
+    is_for_fleet: bool,
     observed: Option<&Observed>,
 ) -> Option<String> {
     let flow = observed.and_then(|observed| match (section.part.key, section.name) {
@@ -66,11 +67,13 @@ pub fn note(
                 .filter(|instances| *instances > 0)
                 .zip(value.parse::<Rate>().ok());
             let total = fleet.map(|(instances, rate)| {
+                let counted = count(instances, "instance");
+                if is_for_fleet {
+                    let each = figure(rate.per_second() / f64::from(instances));
+                    return format!(" With {counted}, an even share is {each}/s.");
+                }
                 let total = figure(rate.per_second() * f64::from(instances));
-                format!(
-                    " With {}, this allows {total}/s in all.",
-                    count(instances, "instance")
-                )
+                format!(" With {counted}, this allows {total}/s in all.")
             });
             or_no_traffic(flow.map(rate)) + &total.unwrap_or_default()
         }

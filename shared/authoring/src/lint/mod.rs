@@ -8,6 +8,7 @@ mod amplification;
 mod call;
 mod graph;
 mod paths;
+mod quota;
 mod time;
 mod traffic;
 
@@ -193,6 +194,7 @@ fn find<'a>(
         }
         if is_checked {
             time::check(policy, &mut found);
+            quota::check(policy, observed.get(&policy.service), &mut found);
         }
     }
     amplification::check(&graph, &mut found);

@@ -7,6 +7,7 @@
 //! for the shared mechanisms, and new overrides, apply to all calls at once.
 
 mod permits;
+mod quotas;
 mod route;
 
 use std::sync::Arc;

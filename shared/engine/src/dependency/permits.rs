@@ -298,13 +298,9 @@ impl<W> DependencyState<W> {
     /// The error holds the time until the next token.
     #[inline]
     fn take_rate_token(&mut self, assignment: Assignment, now: Tick) -> Result<(), Duration> {
-        let Some(bucket) = &mut self.routes[assignment.rate_limit()].rate_limit else {
-            return Ok(());
-        };
-        if bucket.try_take(1, now) {
-            Ok(())
-        } else {
-            Err(bucket.time_until(1))
+        match &mut self.routes[assignment.rate_limit()].rate_limit {
+            Some(limiter) => limiter.try_take(1, now),
+            None => Ok(()),
         }
     }
 

@@ -17,7 +17,7 @@ use fusebox_shared::{
 
 use crate::{
     adaptive::AdaptiveLimit, breaker::Breaker, bulkhead::Bulkhead, dependency::Overrides,
-    latency::RecentLatency, measurements::Measurements, tick::Tick, token_bucket::TokenBucket,
+    latency::RecentLatency, measurements::Measurements, rate_limiter::RateLimiter, tick::Tick,
 };
 
 pub const DEFAULT: usize = 0;
@@ -54,7 +54,7 @@ pub struct RouteState<W> {
     pub breaker: Breaker,
     pub partitions: Vec<Partition>,
     pub bulkhead: Bulkhead<W>,
-    pub rate_limit: Option<TokenBucket>,
+    pub rate_limit: Option<RateLimiter>,
     pub recent_latency: Option<RecentLatency>,
     pub measurements: Measurements,
 }
@@ -115,8 +115,8 @@ impl<W> RouteState<W> {
 
     pub fn reconfigure(&mut self, settings: Arc<Dependency>, assignment: Assignment, now: Tick) {
         match (&mut self.rate_limit, &settings.rate_limit) {
-            (Some(bucket), Some(limit)) => bucket.set_rate(limit.into(), now),
-            (None, Some(limit)) => self.rate_limit = Some(TokenBucket::full(limit.into(), now)),
+            (Some(limiter), Some(limit)) => limiter.reconfigure(limit, now),
+            (None, Some(limit)) => self.rate_limit = Some(RateLimiter::new(limit, now)),
             (_, None) => self.rate_limit = None,
         }
         if matches!(settings.hedge, Some(HedgeAfter::P95 | HedgeAfter::P99)) {

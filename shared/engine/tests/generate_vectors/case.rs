@@ -38,6 +38,8 @@ pub enum Action {
         overrides: Value,
     },
     Call(CallPlan),
+    /// The agent asks for its shares of the quotas, and gets this answer unless it is null.
+    Shares(Value),
     Request {
         priority: Priority,
         cost: u32,

@@ -59,6 +59,7 @@ fn the_committed_vectors_are_current_and_reach_every_counter() {
         ("routes", cases::routes()),
         ("inbound", cases::inbound()),
         ("adaptive", cases::adaptive()),
+        ("quotas", cases::quotas()),
         ("switches", cases::switches()),
         ("audiences", cases::audiences()),
     ] {

@@ -248,6 +248,35 @@ impl Recorder {
                 );
             }
             Action::Call(plan) => self.begin(plan),
+            Action::Shares(answer) => {
+                let report = self.agent.quota_report(now).unwrap();
+                if !answer.is_null() {
+                    self.agent
+                        .set_quota_shares(&serde_json::from_value(answer.clone()).unwrap(), now);
+                }
+                let rounded = |rate: f64| (rate * 1000.0).round() / 1000.0;
+                let mut quotas = report.quotas;
+                quotas.sort_by(|a, b| a.quota.cmp(&b.quota));
+                let quotas: Vec<_> = quotas
+                    .iter()
+                    .map(|own| {
+                        json!([
+                            own.quota
+                                .dependency
+                                .as_deref()
+                                .or(own.quota.key.as_deref())
+                                .unwrap_or("inbound"),
+                            own.share,
+                            rounded(own.demand),
+                            rounded(own.used)
+                        ])
+                    })
+                    .collect();
+                self.write(
+                    json!({ "do": "shares", "answer": answer }),
+                    json!({ "quotas": quotas }),
+                );
+            }
             Action::Request {
                 priority,
                 cost,
@@ -265,30 +294,30 @@ impl Recorder {
                     allowed: allowed.map(Duration::from_millis),
                 };
                 let result = self.agent.admission.lock().admit(request, now);
-                let (mut output, quota) = match result {
+                let (mut output, level) = match result {
                     Ok(permit) => {
                         let deadline =
                             (permit.deadline != Tick::NEVER).then(|| exact_ms(permit.deadline));
-                        let quota = permit.quota;
+                        let level = permit.level;
                         self.schedule(
                             self.now + takes,
                             Scheduled::Served(self.last_id, permit, served),
                         );
-                        (json!({ "admitted": true, "deadline": deadline }), quota)
+                        (json!({ "admitted": true, "deadline": deadline }), level)
                     }
                     Err(rejected) => {
                         let retry_after = rejected.retry_after.map(rounded_ms);
                         let by = rejected.why.as_str();
                         (
                             json!({ "admitted": false, "by": by, "retry_after": retry_after }),
-                            rejected.quota,
+                            rejected.level,
                         )
                     }
                 };
-                if let Some(quota) = quota {
+                if let Some(level) = level {
                     extend(
                         &mut output,
-                        json!({ "remaining": quota.remaining, "reset": rounded_ms(quota.reset) }),
+                        json!({ "remaining": level.remaining, "reset": rounded_ms(level.reset) }),
                     );
                 }
                 let input = json!({

@@ -6,6 +6,7 @@ mod audiences;
 mod inbound;
 mod mechanisms;
 mod overrides;
+mod quotas;
 mod routes;
 mod settings;
 mod switches;
@@ -20,6 +21,7 @@ pub use self::{
     inbound::inbound,
     mechanisms::{mechanisms, pairs},
     overrides::overrides,
+    quotas::quotas,
     routes::routes,
     settings::settings,
     switches::switches,
