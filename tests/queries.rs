@@ -68,8 +68,8 @@ async fn only_routes_that_other_programs_call_tolerate_an_unknown_parameter() {
     assert_eq!(
         tolerant,
         [
-            "acks", "alerts", "callback", "conflict", "livez", "quotas", "readyz", "reports",
-            "sign-off", "start", "startupz", "stream"
+            "acks", "alerts", "callback", "conflict", "livez", "messages", "quotas", "readyz",
+            "reports", "sign-off", "start", "startupz", "stream", "stream"
         ]
     );
     assert_eq!(

@@ -94,8 +94,8 @@ pub struct Brownout {
 #[derive(Clone, Copy)]
 pub struct Capacity {
     pub instances: u32,
-    /// Each instance's share of a quota. Traffic is even, so the server would divide it evenly.
-    pub quota_share: f64,
+    /// The instances that those stand in for. Traffic is even, so they share a quota evenly.
+    pub fleet_size: u32,
     /// The median time of the service's own work, in seconds.
     pub median: f64,
     /// The standard deviation of the logarithm of that time.
@@ -301,12 +301,9 @@ fn assume_capacity(
         assumptions.choose(&key("abandoned"), default, about, &["dropped", "finished"]) == 0;
     Capacity {
         instances: sizing.instances,
-        quota_share: 1.0
-            / f64::from(
-                sizing
-                    .instances
-                    .max(telemetry.instances(sizing.name).unwrap_or(0)),
-            ),
+        fleet_size: sizing
+            .instances
+            .max(telemetry.instances(sizing.name).unwrap_or(0)),
         median,
         sigma,
         workers,

@@ -171,11 +171,17 @@ async fn another_teams_control_names_the_team_and_a_second_step_breaks_glass() {
     let tab = open_as(Screen::Phone, &server, "ana", "/envs/production/handoff").await;
     tab.sees("main", "Broken glass").await;
     tab.press("Acknowledge").await;
-    until(
-        async || tab.text("main").await,
-        |page| page.contains("acknowledged that ben broke glass"),
-    )
-    .await;
+    tab.sees("dialog", "Confirm that your team knows").await;
+    tab.press("Acknowledge").await;
+    tab.sees("main", "No other problem was found").await;
+    let latest = &server.admin.audit("").await[0];
+    assert!(
+        latest
+            .sentence()
+            .starts_with("ana acknowledged that ben broke glass"),
+        "{}",
+        latest.sentence()
+    );
 }
 
 #[tokio::test]

@@ -129,7 +129,12 @@ impl Simulator {
                 let new_state = |_| {
                     let mut state =
                         DependencyState::new(shared.clone(), Overrides::default(), Tick::START);
-                    state.set_quota_shares(name, |_| Some(capacity.quota_share), Tick::START);
+                    state.set_quota_shares(
+                        name,
+                        |_| Some(1.0 / f64::from(capacity.fleet_size)),
+                        capacity.fleet_size,
+                        Tick::START,
+                    );
                     state
                 };
                 edges.push(Edge {

@@ -74,11 +74,11 @@ impl Instance {
         admission.reconfigure(inbound, &slos, None, Tick::START);
         let own = QuotaShare {
             quota: QuotaId::default(),
-            share: capacity.quota_share,
+            share: 1.0 / f64::from(capacity.fleet_size),
         };
         let shares = QuotaShares {
             shares: vec![own],
-            instances: capacity.instances,
+            instances: capacity.fleet_size,
             next_ms: 0,
         };
         admission.set_quota_shares(&shares, Tick::START);

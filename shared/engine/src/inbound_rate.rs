@@ -56,7 +56,7 @@ impl InboundRate {
         for (_, limiter) in &mut self.keys {
             limiter.reconfigure(&limit, now);
             if is_new_quota {
-                limiter.set_share(&limit, self.equal_share, now);
+                limiter.set_share(&limit, self.equal_share, None, now);
             }
         }
         self.limit = limit;
@@ -108,7 +108,8 @@ impl InboundRate {
 
     pub fn set_shares(&mut self, shares: &QuotaShares, now: Tick) {
         if let Some(share) = shares.get(&QuotaId::default()) {
-            self.shared.set_share(&self.limit, share, now);
+            self.shared
+                .set_share(&self.limit, share, Some(shares.instances), now);
         }
         let equal_share = 1.0 / f64::from(shares.instances.max(1));
         let mut undivided = std::mem::take(&mut self.divided_keys);
@@ -119,7 +120,7 @@ impl InboundRate {
         for key in &self.reported_keys {
             let share = shares.get(&QuotaId::of_key(Some(*key)));
             if let Some((share, limiter)) = share.zip(self.keys.peek_mut(key)) {
-                limiter.set_share(&self.limit, share, now);
+                limiter.set_share(&self.limit, share, Some(shares.instances), now);
                 self.divided_keys.push(*key);
             }
         }
@@ -127,7 +128,7 @@ impl InboundRate {
             if !self.divided_keys.contains(&key)
                 && let Some(limiter) = self.keys.peek_mut(&key)
             {
-                limiter.set_share(&self.limit, equal_share, now);
+                limiter.set_share(&self.limit, equal_share, None, now);
             }
         }
     }

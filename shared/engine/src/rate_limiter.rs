@@ -40,6 +40,8 @@ pub struct RateLimiter {
 #[derive(Default)]
 struct Share {
     fraction: f64,
+    /// The size of the fleet, once the server has said.
+    instances: Option<u32>,
     /// Its bucket has been given its part of the burst, which happens once.
     is_filled: bool,
     /// The tokens that have been asked for, and taken, since `measured_at`.
@@ -89,7 +91,7 @@ impl RateLimiter {
                 share: None,
             };
         }
-        let mut bucket = TokenBucket::empty(BucketRate::from(limit).part(FIRST_SHARE), now);
+        let mut bucket = TokenBucket::empty(BucketRate::from(limit).part(FIRST_SHARE, None), now);
         bucket.deposit(f64::from(limit.burst) * FIRST_SHARE);
         Self {
             bucket,
@@ -104,7 +106,7 @@ impl RateLimiter {
             return Self::new(limit, now);
         }
         Self {
-            bucket: TokenBucket::full(BucketRate::from(limit).part(fraction), now),
+            bucket: TokenBucket::full(BucketRate::from(limit).part(fraction, None), now),
             share: Some(Share::new(fraction, true, now)),
         }
     }
@@ -115,7 +117,7 @@ impl RateLimiter {
             let share = self
                 .share
                 .get_or_insert(Share::new(FIRST_SHARE, false, now));
-            rate = rate.part(share.fraction);
+            rate = rate.part(share.fraction, share.instances);
         } else {
             self.share = None;
         }
@@ -123,10 +125,17 @@ impl RateLimiter {
     }
 
     /// Has no effect unless the limit is a quota.
-    pub fn set_share(&mut self, limit: &RateLimit, fraction: f64, now: Tick) {
+    pub fn set_share(
+        &mut self,
+        limit: &RateLimit,
+        fraction: f64,
+        instances: Option<u32>,
+        now: Tick,
+    ) {
         let Some(share) = &mut self.share else { return };
+        share.instances = instances.filter(|count| *count > 0);
         self.bucket
-            .set_rate(BucketRate::from(limit).part(fraction), now);
+            .set_rate(BucketRate::from(limit).part(fraction, share.instances), now);
         if !std::mem::replace(&mut share.is_filled, true) {
             self.bucket
                 .deposit(f64::from(limit.burst) * (fraction - share.fraction).max(0.0));

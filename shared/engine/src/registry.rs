@@ -242,11 +242,12 @@ impl DependencyRegistry {
 
     pub fn set_quota_shares(&self, shares: &QuotaShares, now: Tick) {
         for (name, dependency) in self.all() {
-            dependency
-                .state
-                .0
-                .lock()
-                .set_quota_shares(name, |quota| shares.get(quota), now);
+            dependency.state.0.lock().set_quota_shares(
+                name,
+                |quota| shares.get(quota),
+                shares.instances,
+                now,
+            );
         }
     }
 

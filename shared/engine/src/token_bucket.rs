@@ -33,10 +33,17 @@ impl From<&RateLimit> for BucketRate {
 }
 
 impl BucketRate {
-    /// Returns a fraction of this rate. Any fraction above zero has room for a whole token.
-    pub fn part(self, share: f64) -> Self {
+    /// Returns a share of this rate. Any share above zero has room for a whole token.
+    ///
+    /// A quiet instance has larger bursts for its size. So if the burst has a token for each of the
+    /// `instances`, half of it is divided evenly among them.
+    pub fn part(self, share: f64, instances: Option<u32>) -> Self {
+        let instances = instances
+            .map(f64::from)
+            .filter(|count| *count <= self.burst);
+        let burst_share = instances.map_or(share, |count| share.midpoint(1.0 / count));
         let burst = if share > 0.0 {
-            (self.burst * share).max(1.0)
+            (self.burst * burst_share).max(1.0)
         } else {
             0.0
         };

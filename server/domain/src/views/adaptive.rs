@@ -62,7 +62,7 @@ impl View<'_> {
                     highest: own.limit,
                     last_move: None,
                 });
-                add_instance(limit, instance, own, self.clock.time_of(started_at));
+                add_instance(limit, &instance.name, own, self.clock.time_of(started_at));
             }
         }
         limits.into_values().collect()

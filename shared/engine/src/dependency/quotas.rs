@@ -37,6 +37,7 @@ impl<W> DependencyState<W> {
         &mut self,
         dependency: &Name,
         share_of: impl Fn(&QuotaId) -> Option<f64>,
+        instances: u32,
         now: Tick,
     ) {
         for (index, id) in self.quotas(dependency) {
@@ -46,7 +47,7 @@ impl<W> DependencyState<W> {
                 &route.settings.rate_limit,
                 share_of(&id),
             ) {
-                limiter.set_share(limit, share, now);
+                limiter.set_share(limit, share, Some(instances), now);
             }
         }
     }

@@ -68,12 +68,13 @@ mod tests {
             FleetEvent::Scraped(_) => 7,
             FleetEvent::Target { .. } => 8,
             FleetEvent::Unscraped(_) => 9,
+            FleetEvent::Quotas { .. } => 11,
         }
     }
 
     #[test]
     fn every_kind_of_line_is_read_and_written_back_unchanged() {
-        assert_eq!(GOLDEN.lines().count(), 11);
+        assert_eq!(GOLDEN.lines().count(), 12);
         for (number, text) in GOLDEN.lines().enumerate() {
             let line = Line::parse(text.as_bytes()).unwrap_or_else(|| panic!("cannot read {text}"));
 

@@ -32,15 +32,19 @@ pub fn divide(limit: &RateLimit, demands: &[f64], now: Time) -> Vec<f64> {
         return shares;
     }
 
-    // Half of what nobody wants is spread evenly, as room for bursts. The other half is held back,
+    // Half of what nobody wants is handed out as room for bursts. The other half is held back,
     // so that a new agent need not wait for others to give some up.
-    let spare = (1.0 - demands.iter().sum::<f64>() / rate).max(0.0) / 2.0;
+    let all_demand: f64 = demands.iter().sum();
+    let spare = (1.0 - all_demand / rate).max(0.0) / 2.0;
     let idle_holders = ((spare / unit).ceil() as usize).min(units - holders.len());
     holders.extend(idle.into_iter().take(idle_holders));
     let count = holders.len() as f64;
     let total = (1.0 - spare).max(count * unit);
 
-    let wanted = |index: usize| demands[index] / rate + spare / count;
+    // A busy agent has larger bursts, and a quiet one has larger bursts for its size.
+    let room =
+        |index: usize| (demands[index] / all_demand.max(f64::MIN_POSITIVE)).midpoint(1.0 / count);
+    let wanted = |index: usize| demands[index] / rate + spare * room(index);
     let all_wanted: f64 = holders.iter().map(|index| wanted(*index)).sum();
     let beyond_unit = |index: usize| (total * wanted(index) / all_wanted - unit).max(0.0);
     let all_beyond: f64 = holders.iter().map(|index| beyond_unit(*index)).sum();

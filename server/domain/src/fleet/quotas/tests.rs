@@ -35,6 +35,7 @@ struct World {
     start: Instant,
     /// The requests that were allowed in each step so far.
     allowed: Vec<u32>,
+    refused: u32,
 }
 
 impl World {
@@ -53,6 +54,7 @@ impl World {
             rng: Rng::with_seed(seed),
             start: Instant::now(),
             allowed: Vec::new(),
+            refused: 0,
         };
         world.join(50);
         world
@@ -114,6 +116,8 @@ impl World {
                 if let Ok(permit) = admission.admit(request, now) {
                     admission.finish(permit, Served::Full, now);
                     allowed += 1;
+                } else {
+                    self.refused += 1;
                 }
             }
         }
@@ -244,15 +248,17 @@ fn a_quota_holds_while_agents_join_and_die_and_servers_come_and_go() {
 fn well_under_its_quota_a_fleet_is_hardly_limited() {
     let mut world = World::new(thousand(), 0.2, 0);
     world.run(5);
-    let used = world.use_over(15);
-    assert!(used >= 0.98 * 0.2, "{used}");
+    world.refused = 0;
+    world.run(15);
+    assert!(world.refused <= 15, "{} of about 3,000", world.refused);
 }
 
 #[test]
 fn a_quota_that_is_too_small_to_divide_still_holds_in_total() {
-    for (rate, most_in_10_s) in [("5/s", 5.0 * 10.0 + 2.0), ("30/m", 5.0 + 1.0)] {
-        let mut world = World::new(json!({ "rate": rate, "scope": "fleet" }), 100.0, 0);
-        let used = world.use_over(200);
+    // The loads are such that whichever agent has its turn can use it.
+    for (rate, load, most_in_10_s) in [("5/s", 200.0, 50.0 + 2.0), ("30/m", 1000.0, 5.0 + 1.0)] {
+        let mut world = World::new(json!({ "rate": rate, "scope": "fleet" }), load, 0);
+        let used = world.use_over(60);
         assert!((0.5..=1.0).contains(&used), "{rate}: {used}");
         let most = world.most_in_any_10_s() * world.limit.rate.per_second() * 10.0;
         assert!(most.round() <= most_in_10_s, "{rate}: {most}");

@@ -16,8 +16,8 @@ pub fn adaptive() -> Vec<Case> {
         with(json!({ "adaptive": true })),
     )
     .calls(every(40, 0..2500), &taking(200))
-    .calls(every(40, 2500..6000), &[HANG])
-    .calls(every(40, 6000..10_000), &taking(200));
+    .calls(every(40, 2500..9000), &[HANG])
+    .calls(every(40, 9000..14_000), &taking(200));
 
     let slower = Case::new(
         "a cut that does not help is undone, and the next probe finds a new baseline",
@@ -28,13 +28,13 @@ pub fn adaptive() -> Vec<Case> {
 
     let inbound = json!({ "service": "shop", "inbound": { "adaptive": true } });
     let mut priorities = Case::new("an inbound limit sheds the lowest priority first", inbound);
-    for at in every(25, 0..6000) {
+    for at in every(25, 0..9000) {
         let priority = if at % 100 == 0 {
             Priority::P0
         } else {
             Priority::P3
         };
-        let queueing = at.saturating_sub(2000).min(2400) / 4;
+        let queueing = at.saturating_sub(4500).min(2000);
         priorities = priorities.request(at, priority, 50 + queueing);
     }
     vec![timeouts, slower, priorities]
