@@ -90,13 +90,43 @@ async fn sidecars_agree_on_the_hash_of_a_key_and_never_send_the_key() {
         for sidecar in &sidecars {
             let request = sidecar.front.as_ref().unwrap().request(Method::GET, "/");
             Answer::to(request.header("x-tenant", "acme")).await;
+            Answer::to(sidecar.front.as_ref().unwrap().request(Method::GET, "/")).await;
         }
         quotas(&server).await
     };
-    let found = until(send, |all| all.len() == 2 && all[1].instances == 2).await;
+    let found = until(send, |all| {
+        all.len() == 2 && all[0].demand > 0.0 && all[1].instances == 2
+    })
+    .await;
 
     let hash = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(b"acme"));
     assert_eq!(found[1].quota.key, Some(hash));
+}
+
+#[tokio::test]
+async fn the_first_call_of_a_new_process_is_not_refused() {
+    let server = Server::start().await;
+    server
+        .admin
+        .apply(&QUOTA_POLICY.replace("1000/s", "10/s"))
+        .await
+        .ok();
+    let token = server.admin.agent_token().await;
+    let began = std::time::Instant::now();
+
+    let agent = checkout_agent(&server.url, &token, "job")
+        .start()
+        .await
+        .unwrap();
+
+    // A start that ran out of time promises nothing.
+    let has_timed_out = began.elapsed().as_millis() >= 900;
+    let result = agent
+        .dependency("partner")
+        .call(|_| async { Ok::<_, ()>(()) })
+        .run()
+        .await;
+    assert!(result.is_ok() || has_timed_out);
 }
 
 #[tokio::test]

@@ -77,6 +77,8 @@ struct Signals {
     report_early: Notify,
     /// A snapshot has been applied, so there may be a new quota.
     ask_for_shares: Notify,
+    /// A request for shares has ended, whether or not it was answered.
+    asked_for_shares: Notify,
     /// The server says that it cannot reach its database.
     server_cut_off: Notify,
     /// The agent has taken a revision from the bootstrap file. A new stream tells the server which.
@@ -133,7 +135,7 @@ impl Connection {
         let loops = async {
             tokio::join!(
                 async {
-                    let _ = timeout(START_TIMEOUT, self.signals.first_result.notified()).await;
+                    let _ = timeout(START_TIMEOUT, self.until_started()).await;
                     let _ = started.send(());
                 },
                 self.stay_connected(),
@@ -157,6 +159,14 @@ impl Connection {
             _ = stop.wait_for(|stop| *stop) => {}
         }
         let _ = timeout(SIGN_OFF_TIMEOUT, self.sign_off()).await;
+    }
+
+    /// A service's first calls would be refused if they came before its shares of the quotas.
+    async fn until_started(&self) {
+        self.signals.first_result.notified().await;
+        if self.state.has_quotas() {
+            self.signals.asked_for_shares.notified().await;
+        }
     }
 
     fn now(&self) -> Tick {
@@ -428,12 +438,15 @@ impl Connection {
     async fn ask_for_quota_shares(&self) {
         let mut interval = QUOTA_INTERVAL;
         loop {
-            if let Some(report) = self.state.quota_report(self.now())
-                && let Some(answer) = self.post_for_answer("quotas", &report).await
-                && let Ok(shares) = serde_json::from_slice::<QuotaShares>(&answer)
-            {
-                self.state.set_quota_shares(&shares, self.now());
-                interval = Duration::from_millis(shares.next_ms).clamp(QUOTA_INTERVAL, STALE_AFTER);
+            if let Some(report) = self.state.quota_report(self.now()) {
+                if let Some(answer) = self.post_for_answer("quotas", &report).await
+                    && let Ok(shares) = serde_json::from_slice::<QuotaShares>(&answer)
+                {
+                    self.state.set_quota_shares(&shares, self.now());
+                    interval =
+                        Duration::from_millis(shares.next_ms).clamp(QUOTA_INTERVAL, STALE_AFTER);
+                }
+                self.signals.asked_for_shares.notify_one();
             }
             let _ = timeout(interval, self.signals.ask_for_shares.notified()).await;
         }

@@ -26,7 +26,7 @@ pub use grpc::{GrpcBody, GrpcInbound, GrpcInboundLayer};
 use http::{HeaderName, Request, Response, request::Parts};
 use tokio::time::timeout_at;
 use tower::{Layer, Service};
-use xxhash_rust::xxh3::Xxh3DefaultBuilder;
+use xxhash_rust::xxh3::{Xxh3DefaultBuilder, xxh3_64};
 
 use crate::{
     clock::Clock,
@@ -203,7 +203,12 @@ impl InboundLayer {
         let request = AdmissionRequest {
             priority,
             cost: self.cost.as_ref().map_or(1, |extract| extract(head)),
-            key: self.key.as_ref().map(|extract| extract(head)),
+            // An empty key, such as that of a missing header, is no key.
+            key: self
+                .key
+                .as_ref()
+                .map(|extract| extract(head))
+                .filter(|hash| *hash != xxh3_64(&[])),
             allowed: deadline_header::time_allowed(&head.headers),
         };
         // A stream's head may come only when its caller has finished, however long that takes.

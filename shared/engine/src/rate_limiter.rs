@@ -158,6 +158,18 @@ impl RateLimiter {
         }
     }
 
+    /// Returns the token of a call that was not sent after all. Only a quota takes it back, because
+    /// other instances could use it, and because its use is shown.
+    pub fn refund(&mut self) {
+        if let Some(share) = &mut self.share
+            && share.taken > 0
+        {
+            share.taken -= 1;
+            share.asked -= 1;
+            self.bucket.deposit(1.0);
+        }
+    }
+
     /// An instance that has no share can only say when it will ask for one.
     fn time_until(&self, tokens: u32) -> Duration {
         match &self.share {

@@ -326,9 +326,13 @@ impl AgentState {
         std::mem::take(&mut self.inner.lock().events)
     }
 
+    pub fn has_quotas(&self) -> bool {
+        self.registry.lock().has_quotas()
+    }
+
     /// Returns the request for this agent's shares, or `None` if its policy has no quota.
     pub fn quota_report(&self, now: Tick) -> Option<QuotaReport> {
-        if !self.registry.lock().has_quotas() {
+        if !self.has_quotas() {
             return None;
         }
         let mut quotas = self.admission.lock().quota_uses(now);

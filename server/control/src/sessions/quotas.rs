@@ -40,6 +40,7 @@ pub fn grant(
             now: now(),
             instant,
             instances: fleet.running(instant).max(1),
+            known_instances: fleet.agents().len() as u32,
         };
         fleet.quotas.grant(
             &agent,

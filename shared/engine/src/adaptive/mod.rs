@@ -63,7 +63,7 @@ pub struct AdaptiveLimit {
     slow_since: Option<Tick>,
     /// Until this moment, the limit rises only if it refuses calls.
     relaxes_at: Tick,
-    /// The last sample, if it was precise and had many refusals.
+    /// The last sample, if it was precise and calls for a probe.
     last_pressed: Option<Sample>,
     probes: ProbeSchedule,
     /// A cut did not help, so there is no other until the next probe.
@@ -153,8 +153,9 @@ impl AdaptiveLimit {
             self.move_to(self.in_use(&sample) / 2.0, Reason::Unanswered, now);
         } else if self.is_under_pressure(&sample) {
             self.slow_since = None;
-            self.last_pressed =
-                (sample.has_many_refusals() && sample.is_precise()).then_some(sample);
+            self.last_pressed = (sample.is_precise()
+                && (sample.has_many_refusals() || self.is_slow(&sample, CUT_ABOVE)))
+            .then_some(sample);
             self.adjust_under_pressure(&sample, trial, now);
         } else {
             self.awaits_probe = false;
@@ -166,10 +167,12 @@ impl AdaptiveLimit {
 
     /// While latency is high, a few refusals may be a burst, and do not justify a deep cut.
     fn is_under_pressure(&self, sample: &Sample) -> bool {
-        let is_slow = self
-            .baseline
-            .is_some_and(|usual| sample.latency() > usual * TIGHTEN_ABOVE);
-        sample.has_many_refusals() || (sample.refusals > 0 && !is_slow)
+        sample.has_many_refusals() || (sample.refusals > 0 && !self.is_slow(sample, TIGHTEN_ABOVE))
+    }
+
+    fn is_slow(&self, sample: &Sample, ratio: f64) -> bool {
+        self.baseline
+            .is_some_and(|usual| sample.latency() > usual * ratio)
     }
 
     /// Returns the part of the limit that was used. A cut from any higher would change nothing.
@@ -257,7 +260,7 @@ impl AdaptiveLimit {
             let restored = trial.limit.max(f64::from(self.limit) * MAX_RISE);
             return self.move_to(restored, Reason::Slower { latency, baseline }, now);
         }
-        let restored = trial.limit.min(2.0 * f64::from(self.limit));
+        let restored = trial.limit.min(2.5 * f64::from(self.limit));
         self.move_to(restored, Reason::Probed { latency }, now);
     }
 
@@ -295,7 +298,8 @@ impl AdaptiveLimit {
             self.awaits_probe = false;
             self.trial = Some(self.new_trial(TrialKind::Probe, &sample));
             let share = (PROBE_TARGET * baseline / sample.latency()).clamp(0.4, 0.6);
-            self.move_to(self.in_use(&sample) * share, Reason::Probe, now);
+            let in_flight = self.in_use(&sample).min(sample.mean_in_flight());
+            self.move_to(in_flight * share, Reason::Probe, now);
             self.sample = sample.next(now, true);
         }
     }

@@ -375,6 +375,29 @@ fn it_falls_while_everything_hangs_and_rises_afterwards() {
 }
 
 #[test]
+fn it_does_not_stay_low_if_the_work_is_a_little_slower_after_an_outage() {
+    let roomy = Conditions {
+        workers: 1000,
+        per_second: 270.0,
+        ..CALM
+    };
+    for work in [0.026, 0.03, 0.036] {
+        for mut pool in warm_pools(roomy) {
+            pool.run(
+                30,
+                Conditions {
+                    hanging: 1.0,
+                    ..roomy
+                },
+            );
+            pool.run(40, Conditions { work, ..roomy });
+            let figures = pool.run(20, Conditions { work, ..roomy });
+            assert!(figures.refused < 0.005, "{work} {figures:?}");
+        }
+    }
+}
+
+#[test]
 fn timeouts_that_load_does_not_cause_do_not_keep_it_low() {
     let one_bad_host = Conditions {
         hanging: 0.1,

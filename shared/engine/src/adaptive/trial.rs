@@ -24,9 +24,10 @@ pub enum TrialKind {
 }
 
 impl Trial {
-    /// While a queue is growing fast, the calls that end have not yet felt most of it.
+    /// While a queue is growing fast, the calls that end have not yet felt most of it. A probe
+    /// follows a precise sample, which is long enough for that.
     fn was_steady(&self) -> bool {
-        self.in_flight >= 0.7 * self.limit
+        self.kind == TrialKind::Probe || self.in_flight >= 0.7 * self.limit
     }
 
     /// Returns the share by which the calls in flight have fallen.
@@ -39,10 +40,15 @@ impl Trial {
         self.was_steady() && self.fewer(after) < CONCLUSIVE_CUT
     }
 
-    /// Returns true if latency has changed by less than a third of what a queue's would have.
+    /// A cut found no queue if latency has changed by less than a third of what a queue's would
+    /// have. A probe may have emptied a short one, so it asks whether throughput has fallen.
     pub fn shows_no_queue(&self, after: &Sample) -> bool {
         let fewer = self.fewer(after);
         let faster = 1.0 - after.latency() / self.latency;
-        self.was_steady() && fewer >= CONCLUSIVE_CUT && faster.abs() < fewer / 3.0
+        let had_little_effect = match self.kind {
+            TrialKind::Probe => (1.0 - fewer) / (1.0 - faster) < 0.75,
+            TrialKind::Cut | TrialKind::DeeperProbe => faster < fewer / 3.0,
+        };
+        self.was_steady() && fewer >= CONCLUSIVE_CUT && faster > -fewer / 3.0 && had_little_effect
     }
 }

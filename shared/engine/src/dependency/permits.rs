@@ -267,6 +267,9 @@ impl<W> DependencyState<W> {
                 max_wait,
             };
         }
+        if let Some(limiter) = &mut self.routes[assignment.rate_limit()].rate_limit {
+            limiter.refund();
+        }
         self.release_breaker(assignment, breaker);
         Acquired::Refused(self.refuse(assignment, Rejection::Bulkhead, None))
     }

@@ -18,10 +18,12 @@ use fusebox_shared::{
     Time,
     limits::REPORTED_QUOTAS,
     policy::RateLimit,
+    protocol::HEARTBEAT_INTERVAL,
     quota::{QUOTA_INTERVAL, QuotaId, QuotaShare, QuotaShares, QuotaUse},
 };
 use serde::{Deserialize, Serialize};
 
+use self::division::Claim;
 use crate::{Error, Result, ids::AgentId};
 
 /// The share of an agent that has been silent for this long goes to the others.
@@ -69,7 +71,10 @@ struct Ledger {
 pub struct Occasion {
     pub now: Time,
     pub instant: Instant,
+    /// The agents that have been heard from lately.
     pub instances: u32,
+    /// All the agents that are known, which includes those that have lately died.
+    pub known_instances: u32,
 }
 
 pub fn interval_for(instances: u32) -> Duration {
@@ -77,14 +82,28 @@ pub fn interval_for(instances: u32) -> Duration {
 }
 
 impl Ledger {
-    fn divide(&mut self, limit: &RateLimit, occasion: Occasion) {
+    fn divide(&mut self, limit: &RateLimit, is_of_key: bool, occasion: Occasion) {
         self.divided_at = occasion.instant;
-        let demands: Vec<f64> = self
-            .holdings
-            .values()
-            .map(|holding| holding.grant.reported.demand)
-            .collect();
-        let mut targets = division::divide(limit, &demands, occasion.now);
+        let claim = |holding: &Holding| Claim {
+            demand: holding.grant.reported.demand,
+            held: holding.grant.share,
+        };
+        let claims: Vec<Claim> = self.holdings.values().map(claim).collect();
+        // Turns would refuse a key on some instances while it is well under its rate.
+        let max_holders = if is_of_key {
+            usize::MAX
+        } else {
+            limit.max_holders() as usize
+        };
+        let mut targets =
+            division::divide(limit.rate.per_second(), max_holders, &claims, occasion.now);
+        if !is_of_key {
+            // In a rollout, only the canaries may have the quota. They get their part of it, as they will later.
+            let taking_part = (claims.len() as f64 / f64::from(occasion.instances)).min(1.0);
+            for target in &mut targets {
+                *target *= taking_part;
+            }
+        }
         // Agents that have not been heard from yet may hold nearly all of the quota.
         if occasion.instant < self.opened_at + 3 * interval_for(occasion.instances) {
             for (target, holding) in targets.iter_mut().zip(self.holdings.values()) {
@@ -124,6 +143,8 @@ impl Ledger {
 pub struct Quotas {
     ledgers: BTreeMap<QuotaId, Ledger>,
     expired_at: Option<Instant>,
+    /// When an agent last asked while no other was known to hold anything.
+    resumed_at: Option<Instant>,
 }
 
 impl Quotas {
@@ -134,8 +155,19 @@ impl Quotas {
         agent: &AgentId,
         reported: Vec<QuotaUse>,
         limit_of: impl Fn(&QuotaId) -> Option<&'a RateLimit>,
-        occasion: Occasion,
+        mut occasion: Occasion,
     ) -> (QuotaShares, Vec<Grant>) {
+        self.expire(occasion.instant);
+        if self.ledgers.is_empty() {
+            self.resumed_at = Some(occasion.instant);
+        }
+        // After an outage, the agents that have not reported again are probably still running.
+        if self
+            .resumed_at
+            .is_some_and(|at| occasion.instant < at + 2 * HEARTBEAT_INTERVAL)
+        {
+            occasion.instances = occasion.instances.max(occasion.known_instances);
+        }
         let mut grants = Vec::new();
         for reported in reported {
             let Some(limit) = limit_of(&reported.quota) else {
@@ -152,7 +184,7 @@ impl Quotas {
             if ledger.holdings.len() <= SMALL_FLEET
                 || occasion.instant >= ledger.divided_at + DIVISION_LIFE
             {
-                ledger.divide(limit, occasion);
+                ledger.divide(limit, grant.reported.quota.key.is_some(), occasion);
             }
             if let Some(holding) = ledger.holdings.get_mut(agent) {
                 grant.share = holding.offer.take().unwrap_or(grant.share);

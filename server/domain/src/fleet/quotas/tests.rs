@@ -27,6 +27,8 @@ struct World {
     key: Option<u64>,
     agents: Vec<Agent>,
     started: u32,
+    /// The instances whose policy has no quota.
+    bystanders: u32,
     /// Each agent asks one of these replicas. With none, the server is down.
     replicas: Vec<Quotas>,
     /// The grants that are on their way to the other replicas, with the step that made them.
@@ -49,6 +51,7 @@ impl World {
             key: Some(7),
             agents: Vec::new(),
             started: 0,
+            bystanders: 0,
             replicas: vec![Quotas::default(), Quotas::default()],
             gossip: Vec::new(),
             rng: Rng::with_seed(seed),
@@ -130,7 +133,8 @@ impl World {
         let occasion = Occasion {
             now: Time((step as u64 * STEP_MS).cast_signed()),
             instant: self.start + Self::elapsed(step),
-            instances: self.agents.len() as u32,
+            instances: self.agents.len() as u32 + self.bystanders,
+            known_instances: 0,
         };
         for (made_in, agent, grant) in self
             .gossip
@@ -279,34 +283,99 @@ fn a_busy_key_is_divided_by_demand_too() {
 }
 
 #[test]
-fn shares_never_add_up_to_more_than_the_quota_and_each_holds_a_token() {
+fn a_small_quota_for_each_key_does_not_refuse_a_key_that_is_well_under_it() {
+    let mut world = World::new(
+        json!({ "rate": "10/s", "scope": "fleet", "per_key": true }),
+        0.3,
+        0,
+    );
+    world.agents.truncate(10);
+    world.run(60);
+    let allowed: u32 = world.allowed.iter().sum();
+    assert!(
+        world.refused < allowed / 2,
+        "{} refused, {allowed} allowed",
+        world.refused
+    );
+}
+
+#[test]
+fn canaries_get_only_their_part_of_a_new_quota() {
+    let mut world = World::new(thousand(), 2.0, 0);
+    world.agents.truncate(5);
+    world.bystanders = 15;
+    world.run(10);
+    let used = world.use_over(10);
+    assert!((0.24..0.26).contains(&used), "{used}");
+}
+
+#[test]
+fn after_an_outage_the_first_agent_to_ask_is_not_taken_for_the_whole_fleet() {
+    let world = World::new(thousand(), 2.0, 0);
+    let agent = &world.agents[0];
+    let report = agent.state.quota_report(Tick::START).unwrap();
+    let occasion = Occasion {
+        now: Time(0),
+        instant: world.start,
+        instances: 1,
+        known_instances: 50,
+    };
+
+    let (answer, _) =
+        Quotas::default().grant(&agent.id, report.quotas, |_| Some(&world.limit), occasion);
+
+    assert!(
+        answer.instances == 50 && answer.shares[0].share <= 0.02,
+        "{answer:?}"
+    );
+}
+
+fn claims(demands_and_shares: &[(f64, f64)]) -> Vec<Claim> {
+    demands_and_shares
+        .iter()
+        .map(|&(demand, held)| Claim { demand, held })
+        .collect()
+}
+
+#[test]
+fn many_quiet_agents_do_not_starve_a_busy_one() {
+    let mut wanted = vec![(0.5, 0.0); 50];
+    wanted[0].0 = 140.0;
+    let shares = division::divide(200.0, 80, &claims(&wanted), Time(0));
+    assert!(
+        200.0 * shares[0] > 140.0 && 200.0 * shares[1] > 0.5,
+        "{shares:?}"
+    );
+}
+
+#[test]
+fn between_its_rare_calls_an_agent_keeps_the_only_share() {
+    let shares = division::divide(0.03, 1, &claims(&[(0.0, 0.0), (0.0, 1.0)]), Time(0));
+    assert_eq!(shares, [0.0, 0.5]);
+}
+
+#[test]
+fn shares_never_add_up_to_more_than_the_quota_or_go_to_too_many() {
     let mut rng = Rng::with_seed(1);
     for _ in 0..2000 {
-        let limit = json!({ "rate": format!("{}/m", rng.u32(1..100_000) >> rng.u8(..12) | 1), "scope": "fleet" });
-        let document = json!({ "service": "shop", "inbound": { "rate_limit": limit } });
-        let limit = Policy::from_document(&document)
-            .unwrap()
-            .0
-            .inbound
-            .rate_limit
-            .unwrap();
-        let demands: Vec<f64> = (0..rng.usize(1..40))
-            .map(|_| f64::from(rng.u32(..1000) >> rng.u8(..16)))
+        let (rate, max_holders) = (0.01 + 1000.0 * rng.f64().powi(4), rng.usize(1..60));
+        let wanted: Vec<_> = (0..rng.usize(1..40))
+            .map(|_| (f64::from(rng.u32(..1000) >> rng.u8(..16)), rng.f64()))
             .collect();
 
-        let shares = division::divide(&limit, &demands, Time(rng.i64(0..2_000_000_000_000)));
+        let shares = division::divide(
+            rate,
+            max_holders,
+            &claims(&wanted),
+            Time(rng.i64(0..2_000_000_000_000)),
+        );
 
         let total: f64 = shares.iter().sum();
-        let unit = 1.0 / f64::from(limit.max_holders());
         assert!(
             (0.49..1.000_001).contains(&total),
-            "{limit:?} {demands:?} {shares:?}"
+            "{rate} {wanted:?} {shares:?}"
         );
-        assert!(
-            shares
-                .iter()
-                .all(|share| *share == 0.0 || *share >= unit - 1e-9),
-            "{shares:?}"
-        );
+        assert!(shares.iter().all(|share| *share >= 0.0));
+        assert!(shares.iter().filter(|share| **share > 0.0).count() <= max_holders);
     }
 }

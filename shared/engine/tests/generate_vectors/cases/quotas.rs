@@ -65,5 +65,15 @@ pub fn quotas() -> Vec<Case> {
     let keys = keys
         .at(1000, answer(json!({ "key": "0000000000000001" }), 0.75))
         .at(3000, answer(json!({}), 0.25));
-    vec![shares, debt, keys]
+    let refund = Case::new(
+        "a call that the bulkhead refuses spends none of a quota",
+        policy(&[
+            of_rate("5/s"),
+            json!({ "bulkhead": { "max_concurrent": 1 } }),
+        ]),
+    )
+    .at(0, answer(db(), 1.0))
+    .calls([10, 11, 12, 30], &[OK])
+    .at(1000, Action::Shares(Value::Null));
+    vec![shares, debt, keys, refund]
 }
