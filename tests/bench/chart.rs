@@ -31,7 +31,7 @@ fn draw_panel(
         .build_cartesian_2d(0..panel.lines[0].1.len(), 0.0..panel.top)?;
     chart
         .configure_mesh()
-        .max_light_lines(0)
+        .light_line_style(TRANSPARENT)
         .label_style(("sans-serif", 15))
         .y_label_formatter(&|value| format!("{value:.0}"))
         .x_desc(format!("Seconds. {events}"))

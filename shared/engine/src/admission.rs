@@ -6,7 +6,8 @@
 //! that reserve free for 10 s after the priority last needed it.
 //!
 //! An adaptive limit works beside that. It counts only the requests that are at least as important
-//! as the one that arrives, so `p0` is refused only if `p0` alone fills the limit.
+//! as the one that arrives. Under a small limit, a chance burst of `p0` could still fill it, just
+//! after less important requests were let in. So each of those earns `p0` one pass over the limit.
 //!
 //! # When settings change
 //! Requests in progress go on, and buckets keep their tokens.
@@ -44,6 +45,10 @@ use crate::{
 const STARVATION_RESERVE: Duration = Duration::from_secs(10);
 /// A shed request is told to wait this long, because nothing says when there will be room.
 const SHED_RETRY_AFTER: Duration = Duration::from_secs(1);
+/// This many passes carry `p0` through a probe, during which the adaptive limit is halved.
+const MAX_P0_PASSES: u32 = 100;
+/// Even with passes, `p0` may have only this many times the adaptive limit in progress.
+const MAX_P0_OVERSHOOT: u32 = 3;
 
 /// Why an inbound request was not served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,6 +146,8 @@ pub struct AdmissionController {
     shed_from: Option<Priority>,
     priorities: [PriorityState; Priority::ALL.len()],
     adaptive: Option<AdaptiveLimit>,
+    /// The number of `p0` requests that may go over the adaptive limit.
+    p0_passes: u32,
     probe_phase: ProbePhase,
     time_in_flight: Occupancy,
     rate: Option<InboundRate>,
@@ -262,6 +269,7 @@ impl AdmissionController {
             return reject(RejectReason::Overload, Some(SHED_RETRY_AFTER));
         }
         let level = self.take_tokens(request, now)?;
+        self.earn_or_spend_pass(priority);
         Ok(AdmissionPermit {
             deadline,
             level,
@@ -278,8 +286,23 @@ impl AdmissionController {
         };
         let rank = priority as usize;
         let limit = adaptive.limit();
+        let own = adaptive_load(&self.priorities[rank..=rank]);
+        let has_pass = priority == Priority::P0 && self.p0_passes > 0;
         adaptive_load(&self.priorities[..=rank]) < limit
-            || adaptive_load(&self.priorities[rank..=rank]) < limit.div_ceil(20)
+            || own < limit.div_ceil(20)
+            || (has_pass && own / MAX_P0_OVERSHOOT < limit)
+    }
+
+    /// Counts a request that is about to be admitted.
+    fn earn_or_spend_pass(&mut self, priority: Priority) {
+        let Some(adaptive) = &self.adaptive else {
+            return;
+        };
+        if priority != Priority::P0 {
+            self.p0_passes = MAX_P0_PASSES.min(self.p0_passes + 1);
+        } else if adaptive_load(&self.priorities[..1]) >= adaptive.limit() {
+            self.p0_passes -= 1;
+        }
     }
 
     fn has_room(&mut self, priority: Priority, now: Tick) -> bool {

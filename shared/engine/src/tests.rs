@@ -341,12 +341,12 @@ fn an_adaptive_limit_refuses_a_priority_only_for_those_that_are_at_least_as_impo
                 .admit_within(None, is_stream, request(priority), Tick::START)
                 .is_ok()
         };
-        (0..300).filter(admit).count()
+        (0..400).filter(admit).count()
     };
 
-    assert_eq!(admitted(Priority::P1, true), 300, "streams do not fill it");
+    assert_eq!(admitted(Priority::P1, true), 400, "streams do not fill it");
     assert_eq!(admitted(Priority::P2, false), 200);
     assert_eq!(admitted(Priority::P3, false), 10, "it keeps its reserve");
-    assert_eq!(admitted(Priority::P0, false), 200);
+    assert_eq!(admitted(Priority::P0, false), 300, "it has 100 passes");
     assert_eq!(admitted(Priority::P1, false), 10);
 }

@@ -113,16 +113,17 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
         "\nA worker serves {worker_capacity:.1} requests a second, and the unloaded p99 is {unloaded:.0} ms."
     );
     println!(
-        "\n| Limiter | Goodput | Within 1.5× | Within 2× | Within 3× | p99 | `p0` served | Recovery | Refused when calm |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|"
+        "\n| Limiter | Goodput | Within 1.5× | Within 2× | Within 3× | p99 | p99 after 1 s | `p0` served | Recovery | Refused when calm |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|"
     );
     for run in &runs {
         let within = |times: f64| format!("{:.1}%", run.goodput(OVERLOAD, times * unloaded));
         let refused = 1.0 - run.latencies(CALM).len() as f64 / run.sent_in(CALM).count() as f64;
         println!(
-            "| {} | {} | {:.1}× | {:.1}% | {} | {:.1}% |",
+            "| {} | {} | {:.1}× | {:.1}× | {:.1}% | {} | {:.1}% |",
             run.name,
             [f64::INFINITY, 1.5, 2.0, 3.0].map(within).join(" | "),
             run.p99(OVERLOAD) / unloaded,
+            run.p99(OVERLOAD.start + 1..OVERLOAD.end) / unloaded,
             run.p0_served(),
             run.recovery(3.0 * unloaded),
             100.0 * refused,

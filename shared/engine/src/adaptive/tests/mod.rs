@@ -1,5 +1,7 @@
 //! Runs the limit before a simulated pool of workers, whose true capacity is known.
 
+mod priorities;
+
 use std::{
     cmp::Reverse,
     collections::{BinaryHeap, VecDeque},
