@@ -328,8 +328,8 @@ impl RollingWindows {
         seen
     }
 
-    /// Sums the possible effects of overrides over exactly the steps that [`Self::settled_slo`]
-    /// counts for this window.
+    /// Sums the possible effects of overrides over exactly the steps that
+    /// [`Self::slo_until_watermark`] counts for this window.
     pub fn effects(&self, window: Duration) -> Effects {
         let window = window.as_millis() as i64;
         let (width, _) = RINGS[ring_for(window)];

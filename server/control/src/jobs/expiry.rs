@@ -119,10 +119,15 @@ fn due_edits(service: &ServiceHandle, available_since: Time, now: Time) -> Vec<O
     for active in &current.overrides {
         let selector = &active.audience.selector;
         let may_end = active.at_expiry == AtExpiry::Release && now >= active.until;
-        let pages_for_another_cause = may_end
-            && *verdicts
+        let mut pages_for_another_cause = false;
+        if may_end && !active.kind.is_permissive() {
+            let verdict = verdicts
                 .entry(selector)
                 .or_insert_with(|| pages_among(service, selector));
+            // A later round will know.
+            let Some(pages) = *verdict else { continue };
+            pages_for_another_cause = pages;
+        }
         // An alert that has lost its data has not cleared, so an override that is held stays held.
         let is_held = active.overdue && active.release_at.is_none();
         let is_paging = pages_for_another_cause
@@ -135,17 +140,26 @@ fn due_edits(service: &ServiceHandle, available_since: Time, now: Time) -> Vec<O
 }
 
 /// Whether the instances that match `selector` page for a cause other than their overrides. One
-/// region that pages is enough to hold an override that is for all of them.
-fn pages_among(service: &ServiceHandle, selector: &Labels) -> bool {
+/// region that pages is enough to hold an override that is for all of them. Returns `None` if an
+/// alert has only just begun, so that its cause is not known yet.
+fn pages_among(service: &ServiceHandle, selector: &Labels) -> Option<bool> {
     let watched = if selector.is_empty() {
         service.histories()
     } else {
         vec![service.history_of(selector)]
     };
     let current = service.current();
-    watched
-        .iter()
-        .any(|(_, figures)| hold::judge(figures, &current))
+    let mut verdict = Some(false);
+    for (_, figures) in &watched {
+        // Figures may settle between the two questions, so this one has to come first.
+        if hold::is_too_early_to_judge(figures, &current) {
+            verdict = None;
+        }
+        if hold::judge(figures, &current) {
+            return Some(true);
+        }
+    }
+    verdict
 }
 
 /// Saves the overrides that stay in force past their time. Nothing changes for the agents, so the

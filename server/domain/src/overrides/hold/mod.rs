@@ -13,7 +13,7 @@
 
 use std::time::Duration;
 
-use fusebox_api::{Alert, AlertState, Override, Severity, slo, slo::Seen};
+use fusebox_api::{Alert, AlertState, Override, Severity, SloStatus, slo, slo::Seen};
 use fusebox_shared::{
     Name,
     control::OverrideKind,
@@ -34,6 +34,26 @@ const MIN_BAD: u64 = 3;
 pub fn has_lost_its_data(assessment: &Assessment) -> bool {
     let mut fastest_alerts = assessment.slos.iter().filter_map(|slo| slo.alerts.first());
     !assessment.slos.is_empty() && fastest_alerts.all(|alert| alert.state == AlertState::NoData)
+}
+
+/// Whether an SLO pages only because of its latest requests. [`judge`] cannot count those until
+/// every agent has reported the same step, which takes a few seconds.
+pub fn is_too_early_to_judge(telemetry: &ServiceTelemetry, current: &ServiceRevision) -> bool {
+    let Some(policy) = current.stable_policy() else {
+        return false;
+    };
+    let assessment = telemetry.assessment();
+    let mut paging = assessment.slos.iter().filter(|status| status.is_paging());
+    paging.any(|SloStatus { name, .. }| {
+        policy.slos.get(name).is_some_and(|slo| {
+            let settled = telemetry.read_windows(|windows| {
+                slo::assess(name, slo, |window| {
+                    windows.slo_until_watermark(name, window)
+                })
+            });
+            !settled.is_paging()
+        })
+    })
 }
 
 /// Whether the service pages for a cause other than its overrides.

@@ -16,7 +16,7 @@ use fusebox_telemetry::{DAY, STEP, service_telemetry::ServiceTelemetry, sources:
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 
-use super::judge;
+use super::{is_too_early_to_judge, judge};
 use crate::{
     audit::system_source,
     ids::{AgentId, ServiceId},
@@ -229,6 +229,21 @@ fn other_trouble_holds_every_kind_until_it_would_no_longer_page() {
         service.serve(30 * MINUTE, spoiled(kind, 20));
         assert!(!service.is_held(), "{kind}");
     }
+}
+
+#[test]
+fn an_alert_that_has_just_begun_is_judged_once_its_requests_can_be_counted() {
+    let mut service = Service::new("", "");
+    let is_too_early =
+        |service: &Service| is_too_early_to_judge(&service.telemetry, &service.current);
+    service.engage(Shed);
+    assert!(!is_too_early(&service));
+
+    service.serve(1, outage(22));
+    assert!(is_too_early(&service) && !service.is_held());
+
+    service.serve(1, outage(22));
+    assert!(!is_too_early(&service) && service.is_held());
 }
 
 #[test]
