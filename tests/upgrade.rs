@@ -126,6 +126,22 @@ async fn send_traffic(sidecar: &Mutex<Program>, stop: &CancellationToken) -> u64
     rounds
 }
 
+/// Replaces one of the two sidecars. A replica that has not yet heard the old process sign off would
+/// wait for it in the next receipt, so the new one starts only when both have.
+async fn upgrade_sidecar(sidecar: &Mutex<Program>, binary: &Path, replicas: &[Program; 2]) {
+    let mut sidecar = sidecar.lock().await;
+    sidecar.stop().await;
+    for replica in replicas {
+        let admin = replica.admin();
+        until(
+            async || admin.checkout().await.summary.agents,
+            |agents| agents.total == 1,
+        )
+        .await;
+    }
+    sidecar.replace_with(binary).await;
+}
+
 async fn history(admin: &Api) -> History {
     admin
         .get(&format!("{CHECKOUT}/history?last=10m"))
@@ -213,14 +229,14 @@ async fn rolling_upgrade_holds_a_kill_switch_and_counts_every_call_once() {
                 .contains("Upgrade every replica")
         );
         // A new sidecar has to work with an old replica too.
-        sidecars[1].lock().await.replace_with(current).await;
+        upgrade_sidecar(&sidecars[1], current, &replicas).await;
         work_for_a_while(&replicas).await;
 
         replicas[1].replace_with(current).await;
         work_for_a_while(&replicas).await;
         admin.post("/tokens", limited_token).await.ok();
 
-        sidecars[0].lock().await.replace_with(current).await;
+        upgrade_sidecar(&sidecars[0], current, &replicas).await;
         work_for_a_while(&replicas).await;
         stop.cancel();
     };
