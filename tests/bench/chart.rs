@@ -48,7 +48,6 @@ fn draw_panel(
         .configure_series_labels()
         .position(SeriesLabelPosition::UpperLeft)
         .label_font(("sans-serif", 15))
-        .background_style(WHITE)
         .draw()?;
     Ok(())
 }
