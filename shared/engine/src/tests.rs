@@ -318,7 +318,7 @@ proptest! {
     }
 }
 
-fn request(priority: Priority) -> AdmissionRequest {
+pub(crate) fn request(priority: Priority) -> AdmissionRequest {
     AdmissionRequest {
         priority,
         cost: 1,

@@ -13,7 +13,7 @@
 
 use std::time::Duration;
 
-use fusebox_api::{Alert, AlertState, Override, Severity, SloStatus, slo, slo::Seen};
+use fusebox_api::{Alert, AlertState, Override, Severity, slo, slo::Seen};
 use fusebox_shared::{
     Name,
     control::OverrideKind,
@@ -42,18 +42,22 @@ pub fn is_too_early_to_judge(telemetry: &ServiceTelemetry, current: &ServiceRevi
     let Some(policy) = current.stable_policy() else {
         return false;
     };
-    let assessment = telemetry.assessment();
-    let mut paging = assessment.slos.iter().filter(|status| status.is_paging());
-    paging.any(|SloStatus { name, .. }| {
-        policy.slos.get(name).is_some_and(|slo| {
+    for status in &telemetry.assessment().slos {
+        let name = &status.name;
+        if status.is_paging()
+            && let Some(slo) = policy.slos.get(name)
+        {
             let settled = telemetry.read_windows(|windows| {
                 slo::assess(name, slo, |window| {
                     windows.slo_until_watermark(name, window)
                 })
             });
-            !settled.is_paging()
-        })
-    })
+            if !settled.is_paging() {
+                return true;
+            }
+        }
+    }
+    false
 }
 
 /// Whether the service pages for a cause other than its overrides.

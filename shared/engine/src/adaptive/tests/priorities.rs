@@ -7,7 +7,7 @@ use fastrand::Rng;
 use fusebox_shared::{counters::Served, policy::Inbound, priority::Priority};
 
 use super::SEEDS;
-use crate::{AdmissionController, AdmissionPermit, AdmissionRequest, Tick};
+use crate::{AdmissionController, AdmissionPermit, Tick, tests::request};
 
 const WORKERS: usize = 8;
 const MEAN_WORK: f64 = 0.04;
@@ -50,15 +50,10 @@ fn overload(seed: u64, p0_share: f64) -> Figures {
             admission.finish(permit, Served::Full, ended_at);
         }
         let is_p0 = rng.f64() < p0_share;
-        let request = AdmissionRequest {
-            priority: Priority::ALL[if is_p0 { 0 } else { rng.usize(1..=3) }],
-            cost: 1,
-            key: None,
-            allowed: None,
-        };
+        let priority = Priority::ALL[if is_p0 { 0 } else { rng.usize(1..=3) }];
         let is_measured = now >= MEASURED_FROM;
         p0_sent += f64::from(is_p0 && is_measured);
-        let Ok(permit) = admission.admit(request, tick(now)) else {
+        let Ok(permit) = admission.admit(request(priority), tick(now)) else {
             continue;
         };
         free_at.sort_by(f64::total_cmp);
@@ -78,7 +73,7 @@ fn overload(seed: u64, p0_share: f64) -> Figures {
 }
 
 #[test]
-fn p0_is_served_while_the_pool_has_the_capacity_for_it() {
+fn p0_is_served_while_it_needs_three_fifths_of_the_capacity() {
     for seed in SEEDS {
         let figures = overload(seed, 0.1);
         assert!(figures.p0_served > 0.99, "{figures:?}");
